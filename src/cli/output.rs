@@ -1,0 +1,68 @@
+//! Writing for terminals and for programs.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const NOTABLE: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+
+/// Standard output, which drops colours where they are not wanted.
+pub fn stdout() -> impl Write {
+    anstream::stdout().lock()
+}
+
+pub fn complain(message: &dyn Display) {
+    // There is nowhere left to report a failure to.
+    let _ = writeln!(io::stderr(), "mcpmoat: {}", inert(&message.to_string()));
+}
+
+/// Prints one line of JSON.
+pub fn json(value: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(value)?;
+    line.push(b'\n');
+    io::stdout().write_all(&line)
+}
+
+/// Spells out the characters with which text could steer a terminal or disguise itself.
+pub fn inert(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        let reorders = matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || reorders || ('\u{e0000}'..='\u{e007f}').contains(&character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// Prints aligned columns. The cells are made inert.
+pub fn table<const COLUMNS: usize>(header: [&str; COLUMNS], rows: &[[String; COLUMNS]]) -> io::Result<()> {
+    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|cell| inert(cell))).collect();
+    let widths: [usize; COLUMNS] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).fold(header[column].len(), usize::max));
+    let aligned = |cells: [&str; COLUMNS]| {
+        let padded =
+            cells.iter().zip(widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width())));
+        padded.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    let mut out = stdout();
+    writeln!(out, "{BOLD}{}{BOLD:#}", aligned(header))?;
+    rows.iter().try_for_each(|row| writeln!(out, "{}", aligned(row.each_ref().map(String::as_str))))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn escapes_and_direction_marks_are_spelled_out() {
+        assert_eq!(super::inert("a\x1b[2J\n\u{9b}\u{202e}简"), r"a\u{1b}[2J\n\u{9b}\u{202e}简");
+    }
+}

@@ -1,0 +1,12 @@
+//! Commands for people who write policy.
+
+use super::Outcome;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub fn run(self) -> Outcome {
+        match self {}
+    }
+}

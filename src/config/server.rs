@@ -1,0 +1,217 @@
+//! Settings for one server, its tools and their arguments, and how the layers of them combine.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Glob, HostPattern, RuleSelector, Secret, Size};
+use crate::rules::Action;
+
+/// A setting that a more specific layer can change: a value is replaced, a list grows, and a
+/// table is merged key by key.
+pub trait Layer {
+    fn overlay(&mut self, upper: &Self);
+}
+
+impl<T: Clone> Layer for Option<T> {
+    fn overlay(&mut self, upper: &Self) {
+        if upper.is_some() {
+            self.clone_from(upper);
+        }
+    }
+}
+
+impl<T: Clone> Layer for Vec<T> {
+    fn overlay(&mut self, upper: &Self) {
+        self.extend_from_slice(upper);
+    }
+}
+
+impl<K: Clone + Ord, V: Clone + Layer> Layer for BTreeMap<K, V> {
+    fn overlay(&mut self, upper: &Self) {
+        for (key, value) in upper {
+            self.entry(key.clone()).and_modify(|lower| lower.overlay(value)).or_insert_with(|| value.clone());
+        }
+    }
+}
+
+macro_rules! replaced_whole {
+    ($($kind:ty),+) => {$(
+        impl Layer for $kind {
+            fn overlay(&mut self, upper: &Self) {
+                self.clone_from(upper);
+            }
+        }
+    )+};
+}
+
+replaced_whole!(Action, Role, Secret);
+
+macro_rules! layered {
+    ($(#[$about:meta])* $name:ident { $($(#[$note:meta])* $field:ident: $kind:ty,)+ }) => {
+        $(#[$about])*
+        #[derive(Clone, Debug, Default, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name {
+            $($(#[$note])* pub $field: $kind,)+
+        }
+
+        impl Layer for $name {
+            fn overlay(&mut self, upper: &Self) {
+                $(self.$field.overlay(&upper.$field);)+
+            }
+        }
+    };
+}
+
+pub type RuleTable = BTreeMap<RuleSelector, Action>;
+
+layered! {
+    /// `[defaults]`, `[servers.NAME]` or a preset. In paths, `~` is the caller's home.
+    Server {
+        command: Option<Vec<String>>,
+        /// Variables that are passed on from the caller.
+        env: Vec<String>,
+        set_env: BTreeMap<String, Secret>,
+
+        roots: Option<Vec<PathBuf>>,
+        read_only_roots: Vec<PathBuf>,
+        /// Paths that the server may read, but calls may not name.
+        read: Vec<PathBuf>,
+        write: Vec<PathBuf>,
+        /// Paths within each root.
+        hide: Vec<PathBuf>,
+        read_only: Vec<PathBuf>,
+        network: Option<Network>,
+        allow_hosts: Option<Vec<HostPattern>>,
+        sockets: Vec<PathBuf>,
+        sandbox: Option<Switch>,
+        namespaces: Option<bool>,
+        max_landlock_abi: Option<u8>,
+        require: Vec<Protection>,
+        memory_max: Option<Size>,
+        tasks_max: Option<u64>,
+        /// In percent of one core.
+        cpu_max: Option<u32>,
+
+        local: Option<bool>,
+        monitor: Option<bool>,
+        pins: Option<Pins>,
+        allow_tools: Option<Vec<Glob>>,
+        deny_tools: Vec<Glob>,
+        ask_tools: Vec<Glob>,
+
+        roles: BTreeMap<String, Role>,
+        rules: RuleTable,
+        result_rules: RuleTable,
+        undeclared: Option<Undeclared>,
+        traversal: Option<Strictness>,
+        code: Option<Strictness>,
+        sql: Option<SqlAccess>,
+        redact_headers: Option<bool>,
+        tools: BTreeMap<String, Tool>,
+    }
+}
+
+layered! {
+    /// `[servers.NAME.tools.TOOL]`. A setting that is absent here comes from the server.
+    Tool {
+        /// A schema that arguments must meet, beside the server's own.
+        schema: Option<toml::Table>,
+        /// By argument: its keys joined with dots, without list positions.
+        roles: BTreeMap<String, Role>,
+        rules: RuleTable,
+        result_rules: RuleTable,
+        undeclared: Option<Undeclared>,
+        traversal: Option<Strictness>,
+        code: Option<Strictness>,
+        sql: Option<SqlAccess>,
+        redact_headers: Option<bool>,
+        arguments: BTreeMap<String, Argument>,
+    }
+}
+
+layered! {
+    /// `[servers.NAME.tools.TOOL.arguments.ARGUMENT]`.
+    Argument {
+        rules: RuleTable,
+    }
+}
+
+/// What a string in a call is for, which decides the gates that it goes through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Path,
+    Url,
+    Python,
+    Javascript,
+    Shell,
+    Sql,
+    FileContent,
+    Text,
+}
+
+/// From the most open to the most closed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Network {
+    #[default]
+    All,
+    Allowlist,
+    None,
+}
+
+/// Something that the sandbox gives only where the machine allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Protection {
+    Landlock,
+    Seccomp,
+    MountNamespace,
+    PidNamespace,
+    IpcNamespace,
+    NetworkNamespace,
+    ResourceLimits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Switch {
+    On,
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Pins {
+    Off,
+    #[default]
+    Warn,
+    Enforce,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Undeclared {
+    #[default]
+    Strip,
+    Block,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Strictness {
+    #[default]
+    Standard,
+    Strict,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SqlAccess {
+    #[default]
+    ReadWrite,
+    ReadOnly,
+}

@@ -1,0 +1,161 @@
+//! Kinds of value in the config. Each is checked as it is read, so an error has its line.
+
+use std::borrow::Borrow;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs, io};
+
+use secrecy::SecretString;
+use serde::Deserialize;
+use wildmatch::WildMatch;
+use zeroize::Zeroizing;
+
+use crate::rules::{self, Rule, Weight};
+
+/// A length of time such as `30s`, `5m` or `90d`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Period(pub Duration);
+
+impl Period {
+    pub const fn minutes(count: u64) -> Self {
+        Self(Duration::from_secs(count * 60))
+    }
+
+    pub const fn days(count: u64) -> Self {
+        Self::minutes(count * 24 * 60)
+    }
+}
+
+impl TryFrom<String> for Period {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse::<jiff::Span>()
+            .and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()))
+            .and_then(Duration::try_from)
+            .map(Self)
+            .map_err(|_| "expected a length of time such as \"30s\", \"5m\" or \"90d\"")
+    }
+}
+
+/// A number of bytes, written as a number or with a unit, as in `"64MiB"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(from = "bytesize::ByteSize")]
+pub struct Size(pub u64);
+
+impl Size {
+    pub const fn mebibytes(count: u64) -> Self {
+        Self(count << 20)
+    }
+
+    pub fn bytes(self) -> usize {
+        usize::try_from(self.0).unwrap_or(usize::MAX)
+    }
+}
+
+impl From<bytesize::ByteSize> for Size {
+    fn from(size: bytesize::ByteSize) -> Self {
+        Self(size.as_u64())
+    }
+}
+
+/// Levels of nesting in a message. Walks over JSON recurse, so the stack sets a ceiling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "usize")]
+pub struct Nesting(pub usize);
+
+impl TryFrom<usize> for Nesting {
+    type Error = &'static str;
+
+    fn try_from(levels: usize) -> Result<Self, Self::Error> {
+        (8..=512).contains(&levels).then_some(Self(levels)).ok_or("expected 8 to 512 levels")
+    }
+}
+
+/// A name in which `*` stands for any text and `?` for one character.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "String")]
+pub struct Glob(WildMatch);
+
+impl Glob {
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.matches(name)
+    }
+}
+
+impl From<String> for Glob {
+    fn from(text: String) -> Self {
+        Self(WildMatch::new(&text))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Regex(pub regex::Regex);
+
+impl TryFrom<String> for Regex {
+    type Error = regex::Error;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        regex::Regex::new(&text).map(Self)
+    }
+}
+
+/// A key of a `rules` table: a rule's id, or `FAMILY.*`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RuleSelector(String);
+
+/// A table is searched by a rule's id, or by its family's bare name.
+impl Borrow<str> for RuleSelector {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for RuleSelector {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let family = text.strip_suffix(".*");
+        if let Some(family) = rules::all().map(Rule::family).find(|known| Some(*known) == family) {
+            return Ok(Self(family.to_owned()));
+        }
+        match rules::find(&text) {
+            Some(rule) if rule.weight == Weight::Fixed => {
+                Err(format!("rule {text} can't be overridden; see `mcpmoat explain {text}`"))
+            }
+            Some(_) => Ok(Self(text)),
+            None => Err(format!(
+                "unknown rule `{text}`; write an id in quotes, as in \"python.process\" or \"python.*\" (`mcpmoat explain` lists them)"
+            )),
+        }
+    }
+}
+
+/// Text that may be a credential: written in place, or kept in a file or a systemd credential.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "expected text, { file = \"PATH\" } or { credential = \"NAME\" }")]
+pub enum Secret {
+    Text(SecretString),
+    File { file: PathBuf },
+    Credential { credential: String },
+}
+
+impl Secret {
+    pub fn read(&self) -> io::Result<SecretString> {
+        let path = match self {
+            Self::Text(text) => return Ok(text.clone()),
+            Self::File { file } => file.clone(),
+            Self::Credential { credential } => match env::var_os("CREDENTIALS_DIRECTORY") {
+                Some(directory) => Path::new(&directory).join(credential),
+                None => return Err(io::Error::other(format!("systemd passed no credential `{credential}`"))),
+            },
+        };
+        let text = fs::read_to_string(&path)
+            .map(Zeroizing::new)
+            .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))?;
+        Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
+    }
+}

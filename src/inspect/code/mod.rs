@@ -1,0 +1,1 @@
+//! Judges code by its syntax tree.

@@ -1,0 +1,5 @@
+//! Decides what becomes of a message. Nothing here does I/O.
+
+pub mod code;
+pub mod sensitive;
+pub mod workspace;

@@ -1,0 +1,1 @@
+//! Does what needs the caller's identity: plans the sandbox, starts the server and resolves paths.

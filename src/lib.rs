@@ -1,0 +1,18 @@
+//! mcpmoat stands between an MCP client and each stdio MCP server. See `docs/architecture.md`.
+
+mod audit;
+mod cli;
+mod clients;
+mod config;
+mod control;
+mod daemon;
+mod inspect;
+mod launcher;
+mod report;
+mod rules;
+mod sandbox;
+mod sys;
+mod usage;
+
+#[doc(hidden)]
+pub use cli::main;

@@ -1,0 +1,1 @@
+//! Alerts, usage statistics and metrics.

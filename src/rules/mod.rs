@@ -1,0 +1,105 @@
+//! The catalogue of rules: the ids that refusals, the config, the log and the docs share.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Declares a family's rules, and `ALL`, which lists them in the order written.
+macro_rules! catalogue {
+    ($($name:ident = $id:literal, $action:ident, $weight:ident, $summary:literal, $advice:literal;)+) => {
+        $(pub static $name: super::Rule = super::Rule {
+            id: $id,
+            action: super::Action::$action,
+            weight: super::Weight::$weight,
+            summary: $summary,
+            advice: $advice,
+        };)+
+        pub static ALL: &[&super::Rule] = &[$(&$name),+];
+    };
+}
+
+pub mod call;
+pub mod code;
+pub mod sensitive;
+
+pub struct Rule {
+    /// `FAMILY.NAME`. Users write it in their config, so it never changes.
+    pub id: &'static str,
+    /// What a finding in a client's message leads to, unless the config says otherwise.
+    pub action: Action,
+    pub weight: Weight,
+    /// What was found, as a phrase that can follow the argument's name.
+    pub summary: &'static str,
+    /// What the model can do instead.
+    pub advice: &'static str,
+}
+
+/// What a finding leads to, from the mildest to the strictest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    Off,
+    Warn,
+    Mask,
+    Ask,
+    Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Weight {
+    /// Honest work runs into it now and then.
+    Mistake,
+    /// A refusal counts toward the session's breaker.
+    Strike,
+    /// A `rules` table can't change it: it has a setting of its own, or none.
+    Fixed,
+}
+
+pub fn all() -> impl Iterator<Item = &'static Rule> {
+    [call::ALL, code::ALL, sensitive::ALL].into_iter().flatten().copied()
+}
+
+pub fn find(id: &str) -> Option<&'static Rule> {
+    all().find(|rule| rule.id == id)
+}
+
+impl Rule {
+    pub fn family(&self) -> &'static str {
+        self.id.split_once('.').map_or(self.id, |(family, _)| family)
+    }
+}
+
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Eq for Rule {}
+
+impl fmt::Debug for Rule {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.id)
+    }
+}
+
+impl Serialize for Rule {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    #[test]
+    fn ids_are_unique_and_in_a_known_family() {
+        let families = "tool schema path python javascript shell sql url sensitive breaker limit";
+        let mut seen = HashSet::new();
+        for rule in super::all() {
+            assert!(seen.insert(rule.id), "{rule:?} is listed twice");
+            assert!(families.split(' ').any(|family| family == rule.family()), "{rule:?}");
+        }
+    }
+}

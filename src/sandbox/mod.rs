@@ -1,0 +1,1 @@
+//! Starts a process under the kernel's confinement.

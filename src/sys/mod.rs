@@ -1,0 +1,1 @@
+//! System calls that have no safe wrapper. All of the crate's `unsafe` is here.
