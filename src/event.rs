@@ -59,6 +59,7 @@ pub struct Call {
     pub tool: Masked,
     pub verdict: Verdict,
     pub rules: Vec<&'static Rule>,
+    #[serde(flatten)]
     pub arguments: MaskedJson,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reasons: Vec<Reason>,

@@ -6,6 +6,7 @@ mod clients;
 mod config;
 mod control;
 mod daemon;
+mod event;
 mod inspect;
 mod launcher;
 mod report;

@@ -2,4 +2,5 @@
 
 pub mod code;
 pub mod sensitive;
+pub mod verdict;
 pub mod workspace;

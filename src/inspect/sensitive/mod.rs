@@ -1,1 +1,5 @@
 //! Finds credentials and personal data in text.
+
+mod masked;
+
+pub use masked::{Masked, MaskedJson};
