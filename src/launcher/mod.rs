@@ -1,1 +1,3 @@
-//! Does what needs the caller's identity: plans the sandbox, starts the server and resolves paths.
+//! Starts a server as the calling user, and does for the daemon what needs that user's identity.
+
+pub mod resolve;

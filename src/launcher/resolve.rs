@@ -1,0 +1,1 @@
+//! Resolves a path as the kernel would.
