@@ -4,13 +4,26 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::{BUILT_IN, Classes, Scanner};
+
 /// Text in which every kind of sensitive value has been replaced.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Masked(String);
 
 impl Masked {
+    /// Masks with the built-in detectors alone. Where a config is at hand, use [`Scanner::mask`].
+    pub fn of(text: &str) -> Self {
+        BUILT_IN.mask(text)
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+}
+
+impl Scanner {
+    pub fn mask(&self, text: &str) -> Masked {
+        Masked(self.scan(text, None, Classes::ALL).replace_all().into_owned())
     }
 }
 
@@ -25,14 +38,4 @@ impl fmt::Display for Masked {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(formatter)
     }
-}
-
-/// A call's arguments as the log keeps them.
-#[derive(Clone, Debug, Serialize)]
-pub struct MaskedJson {
-    /// Valid JSON, cut down if it is long.
-    arguments: Box<serde_json::value::RawValue>,
-    /// SHA-256 of all the masked text, in hex, if `arguments` was cut down.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    digest: Option<String>,
 }

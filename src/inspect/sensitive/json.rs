@@ -1,0 +1,230 @@
+//! A call's arguments as the log keeps them: masked first, then cut down to size.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use serde::ser::{SerializeMap, SerializeSeq};
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+use serde_json::{Map, Number, Value};
+use sha2::{Digest, Sha256};
+
+use super::{Classes, Scan, Scanner};
+
+const MAX_BYTES: usize = 4096;
+
+/// Readers of the log, such as `jq`, limit nesting.
+const MAX_DEPTH: usize = 32;
+
+/// Tried in turn until the JSON fits. The last always does.
+const CUTS: [Cut; 8] = [
+    Cut { text: 3584, items: 256, depth: MAX_DEPTH },
+    Cut { text: 1536, items: 64, depth: MAX_DEPTH },
+    Cut { text: 512, items: 32, depth: 16 },
+    Cut { text: 128, items: 24, depth: 8 },
+    Cut { text: 64, items: 12, depth: 6 },
+    Cut { text: 48, items: 6, depth: 4 },
+    Cut { text: 32, items: 8, depth: 2 },
+    Cut { text: 24, items: 8, depth: 1 },
+];
+const UNCUT: Cut = Cut { text: usize::MAX, items: usize::MAX, depth: usize::MAX };
+const ELLIPSIS: &str = "…";
+
+#[derive(Clone, Debug, Serialize)]
+pub struct MaskedJson {
+    /// Valid JSON, cut down if it is long.
+    arguments: Box<RawValue>,
+    /// SHA-256 of all the masked text, in hex, if `arguments` was cut down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    digest: Option<String>,
+}
+
+impl Scanner {
+    /// Masks keys, strings and numbers at any depth.
+    pub fn mask_json(&self, value: &Value) -> MaskedJson {
+        self.mask_json_reusing(value, [])
+    }
+
+    /// As [`Self::mask_json`], but a text of `value` that one of `scans` borrows, and searched for every class, is not
+    /// scanned again.
+    pub fn mask_json_reusing<'a>(
+        &'a self,
+        value: &'a Value,
+        scans: impl IntoIterator<Item = &'a Scan<'a>>,
+    ) -> MaskedJson {
+        let mut scans: Vec<_> = scans.into_iter().filter(|scan| scan.wanted == Classes::ALL).collect();
+        scans.sort_unstable_by_key(|scan| identity(scan.text));
+        let node = Masker { scanner: self, scans }.node(value, None);
+        let whole = (node.depth() <= MAX_DEPTH).then(|| node.fitted(UNCUT)).flatten();
+        let digest = whole.is_none().then(|| node.digest());
+        let arguments = whole.or_else(|| CUTS.into_iter().find_map(|cut| node.fitted(cut))).unwrap_or_default();
+        MaskedJson { arguments, digest }
+    }
+}
+
+/// The name to scan a field's value under: its key, or `Cookie` in `{"name": "Cookie", "value": ...}`.
+pub fn name_of_field<'a>(object: &'a Map<String, Value>, key: &'a str) -> &'a str {
+    if !key.eq_ignore_ascii_case("value") {
+        return key;
+    }
+    ["name", "key", "Name", "Key", "header"].iter().find_map(|label| object.get(*label)?.as_str()).unwrap_or(key)
+}
+
+fn identity(text: &str) -> (*const u8, usize) {
+    (text.as_ptr(), text.len())
+}
+
+struct Masker<'a> {
+    scanner: &'a Scanner,
+    scans: Vec<&'a Scan<'a>>,
+}
+
+impl<'a> Masker<'a> {
+    fn text(&self, text: &'a str, name: Option<&str>) -> Cow<'a, str> {
+        match self.scans.binary_search_by_key(&identity(text), |scan| identity(scan.text)) {
+            Ok(index) => self.scans[index].replace_all(),
+            Err(_) => self.scanner.scan(text, name, Classes::ALL).replace_all(),
+        }
+    }
+
+    fn node(&self, value: &'a Value, name: Option<&str>) -> Node<'a> {
+        match value {
+            Value::Null | Value::Bool(_) => Node::Literal(value),
+            Value::Number(number) => match self.text(number.as_str(), name) {
+                Cow::Borrowed(_) => Node::Number(number),
+                masked => Node::Text(masked),
+            },
+            Value::String(text) => Node::Text(self.text(text, name)),
+            Value::Array(items) => Node::List(items.iter().map(|item| self.node(item, name)).collect()),
+            Value::Object(object) => {
+                let mut masked_keys = 0;
+                let fields = object.iter().map(|(key, value)| {
+                    let mut shown = self.text(key, None);
+                    // Two keys may get one placeholder, and a reader would keep only the last.
+                    if let Cow::Owned(shown) = &mut shown {
+                        masked_keys += 1;
+                        if masked_keys > 1 {
+                            shown.push_str(&format!("#{masked_keys}"));
+                        }
+                    }
+                    (shown, self.node(value, Some(name_of_field(object, key))))
+                });
+                Node::Object(fields.collect())
+            }
+        }
+    }
+}
+
+/// Masked JSON that borrows whatever did not change.
+enum Node<'a> {
+    Literal(&'a Value),
+    Number(&'a Number),
+    Text(Cow<'a, str>),
+    List(Vec<Node<'a>>),
+    Object(Vec<(Cow<'a, str>, Node<'a>)>),
+}
+
+impl Node<'_> {
+    fn depth(&self) -> usize {
+        match self {
+            Self::List(items) => 1 + items.iter().map(Self::depth).max().unwrap_or(0),
+            Self::Object(fields) => 1 + fields.iter().map(|(_, node)| node.depth()).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+
+    /// A lower bound on the length as JSON, which spares writing what can't fit.
+    fn least_bytes(&self, cut: Cut) -> usize {
+        let inner = Cut { depth: cut.depth.saturating_sub(1), ..cut };
+        match self {
+            Self::Text(text) => text.len().min(cut.text),
+            Self::Number(number) => number.as_str().len().min(cut.text),
+            Self::List(items) if cut.depth > 0 => {
+                items.iter().take(cut.items).map(|node| 1 + node.least_bytes(inner)).sum()
+            }
+            Self::Object(fields) if cut.depth > 0 => {
+                fields.iter().take(cut.items).map(|(key, node)| key.len().min(cut.text) + node.least_bytes(inner)).sum()
+            }
+            _ => 1,
+        }
+    }
+
+    fn fitted(&self, cut: Cut) -> Option<Box<RawValue>> {
+        if self.least_bytes(cut) > MAX_BYTES {
+            return None;
+        }
+        serde_json::value::to_raw_value(&View(self, cut)).ok().filter(|json| json.get().len() <= MAX_BYTES)
+    }
+
+    fn digest(&self) -> String {
+        let mut hasher = Hasher(Sha256::new());
+        // Neither the view nor the hasher can fail.
+        let _ = serde_json::to_writer(io::BufWriter::new(&mut hasher), &View(self, UNCUT));
+        hex::encode(hasher.0.finalize())
+    }
+}
+
+struct Hasher(Sha256);
+
+impl Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// How many bytes of each text, items of each list or object, and levels are kept.
+#[derive(Clone, Copy)]
+struct Cut {
+    text: usize,
+    items: usize,
+    depth: usize,
+}
+
+impl Cut {
+    fn shorten(self, text: &str) -> Cow<'_, str> {
+        if text.len() <= self.text {
+            return text.into();
+        }
+        [&text[..text.floor_char_boundary(self.text)], ELLIPSIS].concat().into()
+    }
+}
+
+struct View<'a>(&'a Node<'a>, Cut);
+
+impl Serialize for View<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self(node, cut) = *self;
+        let inner = Cut { depth: cut.depth.saturating_sub(1), ..cut };
+        let left_out = |count: usize| (count > cut.items).then(|| format!("{} more", count - cut.items));
+        match node {
+            Node::Literal(value) => value.serialize(serializer),
+            Node::Number(number) if number.as_str().len() <= cut.text => number.serialize(serializer),
+            Node::Number(number) => cut.shorten(number.as_str()).serialize(serializer),
+            Node::Text(text) => cut.shorten(text).serialize(serializer),
+            Node::List(_) | Node::Object(_) if cut.depth == 0 => ELLIPSIS.serialize(serializer),
+            Node::List(items) => {
+                let mut list = serializer.serialize_seq(None)?;
+                items.iter().take(cut.items).try_for_each(|item| list.serialize_element(&View(item, inner)))?;
+                if let Some(more) = left_out(items.len()) {
+                    list.serialize_element(&format!("{ELLIPSIS} {more}"))?;
+                }
+                list.end()
+            }
+            Node::Object(fields) => {
+                let mut object = serializer.serialize_map(None)?;
+                for (key, node) in fields.iter().take(cut.items) {
+                    object.serialize_entry(&cut.shorten(key), &View(node, inner))?;
+                }
+                if let Some(more) = left_out(fields.len()) {
+                    object.serialize_entry(ELLIPSIS, &more)?;
+                }
+                object.end()
+            }
+        }
+    }
+}
