@@ -1,0 +1,200 @@
+//! What the name of a variable, field, flag or header says about its value.
+
+use super::is_one_of;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Meaning {
+    Password,
+    Secret,
+    /// Some key, which may as well be that of a map.
+    Key,
+}
+
+/// Matched at the end of a word, as in `PGPASSWORD`.
+const PASSWORDS: &[&str] = &["password", "passwd", "passphrase", "passcode", "pwd", "requirepass", "storepass"];
+const SECRETS: &[&str] =
+    &["secret", "apikey", "appkey", "authkey", "secretkey", "accesskey", "privatekey", "credential", "credentials"];
+
+/// Before `key`, these make it a secret.
+const SECRET_KEYS: &[&str] = &[
+    "access",
+    "account",
+    "admin",
+    "aes",
+    "api",
+    "app",
+    "application",
+    "auth",
+    "client",
+    "consumer",
+    "deploy",
+    "encrypt",
+    "encryption",
+    "hmac",
+    "jwt",
+    "license",
+    "master",
+    "private",
+    "secret",
+    "security",
+    "service",
+    "session",
+    "shared",
+    "sign",
+    "signing",
+    "subscription",
+    "webhook",
+];
+
+/// Before `key` or `token`, these make it a handle that the agent must be able to hand back, or public.
+const HANDLES: &[&str] = &[
+    "cache",
+    "cancel",
+    "cancellation",
+    "continuation",
+    "cursor",
+    "dedup",
+    "delta",
+    "doc",
+    "document",
+    "file",
+    "folder",
+    "foreign",
+    "host",
+    "idempotency",
+    "lock",
+    "next",
+    "node",
+    "obj",
+    "object",
+    "page",
+    "pagination",
+    "paging",
+    "partition",
+    "prev",
+    "previous",
+    "primary",
+    "progress",
+    "pub",
+    "public",
+    "publishable",
+    "resume",
+    "row",
+    "site",
+    "skip",
+    "sort",
+    "spreadsheet",
+    "sync",
+    "task",
+    "wiki",
+];
+
+/// After a secret's name, these say that the value only describes it.
+const DESCRIPTIONS: &[&str] = &[
+    "address",
+    "algorithm",
+    "arn",
+    "at",
+    "count",
+    "digest",
+    "dir",
+    "endpoint",
+    "env",
+    "expiry",
+    "field",
+    "file",
+    "fingerprint",
+    "format",
+    "hash",
+    "id",
+    "ids",
+    "len",
+    "length",
+    "mint",
+    "name",
+    "path",
+    "pattern",
+    "policy",
+    "prefix",
+    "re",
+    "ref",
+    "regex",
+    "sha",
+    "size",
+    "type",
+    "uri",
+    "url",
+    "version",
+];
+
+const CHINESE: &[(&str, Meaning)] = &[
+    ("密码", Meaning::Password),
+    ("口令", Meaning::Password),
+    ("密钥", Meaning::Secret),
+    ("秘钥", Meaning::Secret),
+    ("私钥", Meaning::Secret),
+    ("令牌", Meaning::Secret),
+    ("凭证", Meaning::Secret),
+    ("凭据", Meaning::Secret),
+];
+
+/// The Chinese name that a text starts with: its length and meaning.
+pub(super) fn chinese(text: &str) -> Option<(usize, Meaning)> {
+    CHINESE.iter().find(|(name, _)| text.starts_with(name)).map(|(name, meaning)| (name.len(), *meaning))
+}
+
+/// The last word that says anything decides.
+pub(super) fn meaning(name: &str) -> Option<Meaning> {
+    if let Some((_, meaning)) = CHINESE.iter().find(|(word, _)| name.ends_with(word)) {
+        return Some(*meaning);
+    }
+    let mut words = words_from_last(name).take(6).enumerate().peekable();
+    while let Some((index, word)) = words.next() {
+        let is_last = index == 0;
+        let before = words.peek().map_or("", |(_, word)| word);
+        if ends_with_any(word, PASSWORDS) || (is_last && word.eq_ignore_ascii_case("pass")) {
+            return Some(if is_last { Meaning::Password } else { Meaning::Secret });
+        }
+        if ends_with_any(word, SECRETS) || (is_last && is_one_of(word, &["auth", "authorization", "bearer"])) {
+            return Some(Meaning::Secret);
+        }
+        if ends_with_any(word, &["token"]) {
+            return (!is_one_of(before, HANDLES)
+                && !ends_with_any(word, &["pagetoken", "nexttoken", "skiptoken", "deltatoken", "publickeytoken"])
+                && !name.ends_with("KeyToken"))
+            .then_some(Meaning::Secret);
+        }
+        if word.eq_ignore_ascii_case("key") || (is_last && word.eq_ignore_ascii_case("sk")) {
+            let is_variable = is_last && name.contains('_') && !name.bytes().any(|byte| byte.is_ascii_lowercase());
+            return match before {
+                _ if is_one_of(before, HANDLES) => None,
+                _ if is_variable || is_one_of(before, SECRET_KEYS) || word.len() == 2 => Some(Meaning::Secret),
+                _ => is_last.then_some(Meaning::Key),
+            };
+        }
+        if is_one_of(word, DESCRIPTIONS) {
+            return None;
+        }
+    }
+    None
+}
+
+fn ends_with_any(word: &str, endings: &[&str]) -> bool {
+    let tail = |length| word.len().checked_sub(length).map(|start| &word.as_bytes()[start..]);
+    endings.iter().any(|ending| tail(ending.len()).is_some_and(|tail| tail.eq_ignore_ascii_case(ending.as_bytes())))
+}
+
+/// The runs of ASCII letters in a name, split at changes of case too, as in `myAPIKey`.
+pub(super) fn words_from_last(name: &str) -> impl Iterator<Item = &str> {
+    let (bytes, mut end) = (name.as_bytes(), name.len());
+    std::iter::from_fn(move || {
+        let last = bytes[..end].iter().rposition(u8::is_ascii_alphabetic)?;
+        let same_case =
+            |byte: &&u8| byte.is_ascii_alphabetic() && byte.is_ascii_uppercase() == bytes[last].is_ascii_uppercase();
+        end = last + 1 - bytes[..=last].iter().rev().take_while(same_case).count();
+        if bytes[last].is_ascii_lowercase() && end > 0 && bytes[end - 1].is_ascii_uppercase() {
+            end -= 1;
+        }
+        Some(&name[end..=last])
+    })
+}

@@ -1,0 +1,232 @@
+//! The one pass over a text: finds every place where four bytes match one of 64 patterns.
+//!
+//! Each pattern is a bit, and a table made at compile time says which patterns allow a byte in each of the four
+//! positions. So a byte costs the same however many patterns there are, and nothing is built at start-up.
+
+use Byte::{Any, In, Is, Letter, NotIn};
+
+use super::issuers::SHAPES;
+use super::{Class, Classes};
+
+/// What may be at a place, and so which detector looks at it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lead {
+    Token,
+    Jwt,
+    Pem,
+    Name,
+    Url,
+    Login,
+    Number,
+    Iban,
+    HouseNumber,
+    AddressLabel,
+    Email,
+    Ipv6,
+}
+
+impl Lead {
+    pub const COUNT: usize = Self::Ipv6 as usize + 1;
+
+    const fn serves(self, class: Class) -> bool {
+        match self {
+            Self::Token | Self::Jwt | Self::Pem | Self::Url | Self::Login => matches!(class, Class::Credential),
+            Self::Name => matches!(class, Class::Credential | Class::Header),
+            Self::Number => matches!(class, Class::Personal | Class::Contact),
+            Self::Iban | Self::HouseNumber | Self::AddressLabel => matches!(class, Class::Personal),
+            Self::Email | Self::Ipv6 => matches!(class, Class::Contact),
+        }
+    }
+
+    /// Whether its patterns start with the byte before the place.
+    fn looks_behind(self) -> bool {
+        matches!(self, Self::Number | Self::Iban | Self::Email)
+    }
+}
+
+const DIGITS: &str = "0123456789";
+const HEX: &str = "0123456789abcdefABCDEF";
+const IN_NUMBER: &str = "0123456789 -.()";
+const LOWER: &str = "abcdefghijklmnopqrstuvwxyz";
+const UPPER: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+const UPPER_OR_DIGIT: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+
+const PATTERNS: &[(Lead, [Byte; 4])] = &[
+    (Lead::Jwt, exactly("eyJ")),
+    (Lead::Pem, exactly("BEGIN")),
+    (Lead::Url, exactly("://")),
+    (Lead::Login, [Is(b' '), Is(b'-'), In("up"), Any]),
+    (Lead::Login, exactly("--user")),
+    (Lead::Login, any_case("fied by")),
+    (Lead::Login, exactly("@tcp(")),
+    (Lead::Name, any_case("secret")),
+    (Lead::Name, any_case("token")),
+    (Lead::Name, any_case("pass")),
+    (Lead::Name, any_case("pwd")),
+    (Lead::Name, [Letter(b'k'), Letter(b'e'), Letter(b'y'), NotIn(LOWER)]),
+    (Lead::Name, any_case("auth")),
+    (Lead::Name, any_case("credential")),
+    (Lead::Name, any_case("cookie")),
+    (Lead::Name, any_case("bearer")),
+    (Lead::Name, [NotIn(LOWER), Letter(b's'), Letter(b'k'), NotIn(LOWER)]),
+    (Lead::Name, exactly("密码")),
+    (Lead::Name, exactly("密钥")),
+    (Lead::Name, exactly("秘钥")),
+    (Lead::Name, exactly("私钥")),
+    (Lead::Name, exactly("口令")),
+    (Lead::Name, exactly("令牌")),
+    (Lead::Name, exactly("凭")),
+    (Lead::Number, [NotIn(DIGITS), In(DIGITS), In(IN_NUMBER), In(IN_NUMBER)]),
+    (Lead::Iban, [NotIn(UPPER_OR_DIGIT), In(UPPER), In(UPPER), In(DIGITS)]),
+    (Lead::HouseNumber, exactly("号")),
+    (Lead::HouseNumber, exactly("弄")),
+    (Lead::HouseNumber, exactly("栋")),
+    (Lead::HouseNumber, exactly("幢")),
+    (Lead::HouseNumber, exactly("座")),
+    (Lead::HouseNumber, exactly("室")),
+    (Lead::HouseNumber, exactly("单元")),
+    (Lead::AddressLabel, exactly("址")),
+    (Lead::Email, [NotIn(" \t\n"), Is(b'@'), Any, Any]),
+    (Lead::Ipv6, [In(HEX), In(HEX), Is(b':'), In("0123456789abcdefABCDEF:")]),
+];
+
+/// The issuers' prefixes share the bits that are left. Neighbours in their table look alike, so little extra gets by.
+const TOKEN_BITS: usize = 64 - PATTERNS.len();
+
+#[derive(Clone, Copy)]
+enum Byte {
+    Any,
+    Is(u8),
+    /// In either case.
+    Letter(u8),
+    In(&'static str),
+    NotIn(&'static str),
+}
+
+impl Byte {
+    const fn allows(self, byte: u8) -> bool {
+        match self {
+            Any => true,
+            Is(wanted) => byte == wanted,
+            Letter(wanted) => byte.eq_ignore_ascii_case(&wanted),
+            NotIn(set) => !In(set).allows(byte),
+            In(set) => {
+                let mut rest = set.as_bytes();
+                while let [first, others @ ..] = rest {
+                    if *first == byte {
+                        return true;
+                    }
+                    rest = others;
+                }
+                false
+            }
+        }
+    }
+}
+
+const fn exactly(text: &str) -> [Byte; 4] {
+    let (mut pattern, mut index) = ([Any; 4], 0);
+    while index < 4 && index < text.len() {
+        pattern[index] = Is(text.as_bytes()[index]);
+        index += 1;
+    }
+    pattern
+}
+
+const fn any_case(text: &str) -> [Byte; 4] {
+    let (mut pattern, mut index) = (exactly(text), 0);
+    while index < 4 {
+        if let Is(letter) = pattern[index] {
+            pattern[index] = Letter(letter);
+        }
+        index += 1;
+    }
+    pattern
+}
+
+/// For each byte and each position, the patterns that allow it there.
+static ALLOWED: [[u64; 4]; 256] = {
+    let (mut table, mut row) = ([[0; 4]; 256], 0);
+    while row < PATTERNS.len() + SHAPES.len() {
+        let (bit, pattern) = match row.checked_sub(PATTERNS.len()) {
+            None => (row, PATTERNS[row].1),
+            Some(shape) => (PATTERNS.len() + shape * TOKEN_BITS / SHAPES.len(), exactly(SHAPES[shape].prefix)),
+        };
+        let mut cell = 0;
+        while cell < 256 * 4 {
+            table[cell / 4][cell % 4] |= (pattern[cell % 4].allows((cell / 4) as u8) as u64) << bit;
+            cell += 1;
+        }
+        row += 1;
+    }
+    table
+};
+
+const fn lead_of(bit: usize) -> Lead {
+    if bit < PATTERNS.len() { PATTERNS[bit].0 } else { Lead::Token }
+}
+
+const fn patterns_for(class: Class) -> (Class, u64) {
+    let (mut patterns, mut bit) = (0, 0);
+    while bit < 64 {
+        patterns |= (lead_of(bit).serves(class) as u64) << bit;
+        bit += 1;
+    }
+    (class, patterns)
+}
+
+const BY_CLASS: [(Class, u64); 4] = [
+    patterns_for(Class::Credential),
+    patterns_for(Class::Personal),
+    patterns_for(Class::Contact),
+    patterns_for(Class::Header),
+];
+
+/// Calls `follow` with each lead and its place, from left to right. The text counts as standing between line ends.
+pub(super) fn sift(text: &[u8], wanted: Classes, mut follow: impl FnMut(Lead, usize)) {
+    let patterns = BY_CLASS.iter().filter(|(class, _)| wanted.contains(*class)).fold(0, |all, (_, bits)| all | bits);
+    let mut window = Window { patterns, matched: [0; 3] };
+    window.push(b'\n');
+    let mut read = 0;
+    for part in [text, b"\n\n\n"] {
+        let mut rest = part;
+        while let Some((length, mut hits)) = window.next_hits(rest) {
+            rest = &rest[length..];
+            let end = read + part.len() - rest.len();
+            while hits != 0 {
+                let lead = lead_of(hits.trailing_zeros() as usize);
+                follow(lead, (end + usize::from(lead.looks_behind())).saturating_sub(4));
+                hits &= hits - 1;
+            }
+        }
+        read += part.len();
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Window {
+    patterns: u64,
+    /// The patterns whose first one, two and three bytes have just been read.
+    matched: [u64; 3],
+}
+
+impl Window {
+    #[inline(always)]
+    fn push(&mut self, byte: u8) -> u64 {
+        let (allowed, [one, two, three]) = (&ALLOWED[byte as usize], self.matched);
+        self.matched = [self.patterns & allowed[0], one & allowed[1], two & allowed[2]];
+        three & allowed[3]
+    }
+
+    /// Kept apart from its caller, so that the loop has the registers to itself.
+    #[inline(never)]
+    fn next_hits(&mut self, text: &[u8]) -> Option<(usize, u64)> {
+        let mut window = *self;
+        let hit = text.iter().enumerate().find_map(|(index, &byte)| {
+            let hits = window.push(byte);
+            (hits != 0).then_some((index + 1, hits))
+        });
+        *self = window;
+        hit
+    }
+}
