@@ -69,3 +69,20 @@ pub enum Step {
     #[error("execute {0}")]
     Execute(String),
 }
+
+impl Step {
+    pub(super) fn failed(self, error: impl Into<io::Error>) -> Failure {
+        Failure { step: self, errno: error.into().raw_os_error().unwrap_or(libc::EINVAL) }
+    }
+}
+
+/// Names the step in which an error arose.
+pub(super) trait During<T> {
+    fn during(self, step: Step) -> Result<T, Failure>;
+}
+
+impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
+    fn during(self, step: Step) -> Result<T, Failure> {
+        self.map_err(|error| step.failed(error))
+    }
+}

@@ -2,8 +2,10 @@
 
 #![allow(unsafe_code)]
 
+mod confine;
 mod process;
 mod socket;
 
-pub use process::{descriptor_path, detach};
-pub use socket::{activated_listener, peer_groups};
+pub use confine::{Notification, Notifications, install_filter, landlock_abi, make_read_only};
+pub use process::{block_signals, descriptor_path, detach, fork, fork_sibling};
+pub use socket::{activated_listener, connect, peer_groups, raise_loopback};

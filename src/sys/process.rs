@@ -2,9 +2,13 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
-use nix::unistd::ForkResult;
+use nix::errno::Errno;
+use nix::sched::CloneFlags;
+use nix::sys::signal::SigSet;
+use nix::unistd::{ForkResult, Pid};
 
 /// The name under which this process can reach an open file again.
 pub fn descriptor_path(descriptor: impl AsFd) -> PathBuf {
@@ -23,8 +27,44 @@ pub fn detach() -> io::Result<()> {
     close_all_but(&[])
 }
 
+/// Runs `child` in a copy of this process that has only the standard descriptors and `keep`.
+///
+/// `child` may allocate, since the C library readies its allocator for a fork. It must take no other
+/// lock that a thread could have held: no printing, logging, environment or new thread.
+pub fn fork(keep: &[RawFd], child: impl FnOnce()) -> nix::Result<Pid> {
+    // SAFETY: the child keeps to the rule above, and never returns to code that owns what was closed.
+    match unsafe { nix::unistd::fork() }? {
+        ForkResult::Parent { child } => Ok(child),
+        ForkResult::Child if close_all_but(keep).is_ok() => run_to_exit(child),
+        ForkResult::Child => exit(1),
+    }
+}
+
+/// Runs `child` in new namespaces, as a child of this process's parent. For a child of [`fork`] only.
+pub fn fork_sibling(namespaces: CloneFlags, child: impl FnOnce()) -> nix::Result<()> {
+    let flags = libc::c_long::from(namespaces.bits() | libc::CLONE_PARENT | libc::SIGCHLD);
+    // SAFETY: without a stack or `CLONE_VM` this is a fork, and with one thread no lock is held.
+    match Errno::result(unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) })? {
+        0 => run_to_exit(child),
+        _ => Ok(()),
+    }
+}
+
+fn run_to_exit(body: impl FnOnce()) -> ! {
+    exit(catch_unwind(AssertUnwindSafe(body)).is_err().into())
+}
+
+/// Blocks every signal, and forgets each handler and each signal that was ignored.
+pub fn block_signals() {
+    let _ = SigSet::all().thread_set_mask();
+    for signal in 1..=libc::SIGRTMAX() {
+        // SAFETY: the default disposition runs none of our code.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
 /// Ends the process without running the exit handlers or flushing the buffers that it inherited.
-pub fn exit(code: i32) -> ! {
+fn exit(code: i32) -> ! {
     // SAFETY: `_exit` has no precondition.
     unsafe { libc::_exit(code) }
 }

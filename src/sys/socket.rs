@@ -1,12 +1,12 @@
-//! Sockets: who is at the other end, and the one that systemd passes.
+//! Sockets: their peers, the one that systemd passes, and the loopback interface.
 
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::errno::Errno;
-use rustix::net::{AddressFamily, sockopt};
+use rustix::net::{AddressFamily, SocketType, sockopt};
 
 /// The supplementary groups that the peer had when it connected.
 pub fn peer_groups(socket: &UnixStream) -> io::Result<Vec<u32>> {
@@ -39,6 +39,24 @@ pub fn activated_listener() -> io::Result<Option<UnixListener>> {
         return Err(io::Error::other("systemd passed something other than a listening Unix socket"));
     }
     Ok(Some(socket.into()))
+}
+
+/// Connects to an address of any family, given as the bytes of its `sockaddr`.
+pub fn connect(socket: impl AsFd, address: &[u8]) -> nix::Result<()> {
+    let (socket, length) = (socket.as_fd().as_raw_fd(), address.len() as libc::socklen_t);
+    // SAFETY: the kernel copies `length` bytes, and needs no alignment.
+    Errno::result(unsafe { libc::connect(socket, address.as_ptr().cast(), length) }).map(drop)
+}
+
+/// Brings up `lo`, which is down in a new network namespace.
+pub fn raise_loopback() -> io::Result<()> {
+    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
+    let mut ifr_name = [0; libc::IFNAMSIZ];
+    ifr_name[..2].copy_from_slice(&[b'l' as libc::c_char, b'o' as libc::c_char]);
+    let request = libc::ifreq { ifr_name, ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as i16 } };
+    // SAFETY: this request reads one `ifreq`.
+    Errno::result(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) })?;
+    Ok(())
 }
 
 #[cfg(test)]

@@ -1,0 +1,100 @@
+//! The messages between the launcher, the keeper and the server before it is executed.
+//!
+//! Each end learns of the other's death as the end of the stream, however it died.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use nix::unistd::Pid;
+use rustix::io::retry_on_intr;
+use rustix::net::{
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags, SocketFlags, SocketType,
+};
+use serde::{Deserialize, Serialize};
+
+use super::error::Failure;
+use super::plan::UnixSockets;
+
+/// Enough for a failure that names the longest path.
+const MAX_MESSAGE: usize = 32 * 1024;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Message {
+    /// From the keeper, then from the server. The kernel adds each one's pid as the launcher sees it.
+    Born,
+    /// The namespaces stand. Comes with the proxy's listening socket, if there is one.
+    Ready,
+    Start,
+    /// The server passes the broker's descriptor with it. The keeper repeats it once the program runs.
+    Confined(Option<UnixSockets>),
+    Failed(Failure),
+    Signal(i32),
+    Kill,
+    /// With the server's wait status.
+    Exited(i32),
+}
+
+pub(super) struct Received {
+    pub message: Message,
+    pub descriptor: Option<OwnedFd>,
+    pub sender: Option<Pid>,
+}
+
+#[derive(Debug)]
+pub(super) struct Leash(OwnedFd);
+
+impl Leash {
+    /// The first end is told who sent each message.
+    pub fn pair() -> io::Result<(Self, Self)> {
+        let (near, far) =
+            rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+        rustix::net::sockopt::set_socket_passcred(&near, true)?;
+        Ok((Self(near), Self(far)))
+    }
+
+    /// A failure means that the other end is gone, which the next `receive` tells.
+    pub fn send(&self, message: &Message, descriptor: Option<BorrowedFd>) {
+        let Ok(bytes) = serde_json::to_vec(message) else { return };
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if descriptor.is_some() {
+            control.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
+        }
+        let _ =
+            retry_on_intr(|| rustix::net::sendmsg(self, &[IoSlice::new(&bytes)], &mut control, SendFlags::NOSIGNAL));
+    }
+
+    pub fn receive(&self) -> Option<Received> {
+        let mut bytes = vec![0; MAX_MESSAGE];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1), ScmCredentials(1))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let length = loop {
+            match rustix::net::recvmsg(self, &mut [IoSliceMut::new(&mut bytes)], &mut control, RecvFlags::CMSG_CLOEXEC)
+            {
+                // A reset says that the other end left with unread messages. Its own are still queued.
+                Err(rustix::io::Errno::INTR | rustix::io::Errno::CONNRESET) => {}
+                outcome => break outcome.ok()?.bytes,
+            }
+        };
+        let message = serde_json::from_slice(&bytes[..length]).ok()?;
+        let mut received = Received { message, descriptor: None, sender: None };
+        for item in control.drain() {
+            match item {
+                RecvAncillaryMessage::ScmRights(mut descriptors) => received.descriptor = descriptors.next(),
+                RecvAncillaryMessage::ScmCredentials(sender) => {
+                    received.sender = Some(Pid::from_raw(sender.pid.as_raw_pid()));
+                }
+                _ => {}
+            }
+        }
+        Some(received)
+    }
+}
+
+impl AsFd for Leash {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

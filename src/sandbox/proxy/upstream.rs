@@ -1,0 +1,97 @@
+//! The proxy that the caller must itself go through.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, BufReader, Write};
+use std::net::TcpStream;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
+use url::{Host, Url};
+
+use super::request::{self, Request};
+
+pub struct Upstream {
+    for_tunnels: Option<Url>,
+    for_plain: Option<Url>,
+    exceptions: Vec<String>,
+}
+
+impl Upstream {
+    pub fn from_environment(environment: &BTreeMap<OsString, OsString>) -> Self {
+        let variable = |name: &str| {
+            let names = [name.to_owned(), name.to_uppercase()];
+            names.iter().find_map(|name| environment.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty()))
+        };
+        let proxy = |name| {
+            let value = variable(name).or_else(|| variable("all_proxy"))?;
+            let url = if value.contains("://") { Url::parse(value) } else { Url::parse(&format!("http://{value}")) };
+            url.ok().filter(|url| url.scheme() == "http" && variable("no_proxy") != Some("*"))
+        };
+        let exceptions = variable("no_proxy").unwrap_or_default().split(',');
+        Self {
+            for_tunnels: proxy("https_proxy"),
+            for_plain: proxy("http_proxy"),
+            exceptions: exceptions.map(|entry| entry.trim().trim_start_matches(['*', '.']).to_lowercase()).collect(),
+        }
+    }
+
+    pub fn route(&self, request: &Request) -> Option<&Url> {
+        let name = request.host.to_string();
+        let is_local = match request.host {
+            Host::Domain(_) => name == "localhost",
+            Host::Ipv4(ip) => ip.is_loopback(),
+            Host::Ipv6(ip) => ip.is_loopback(),
+        };
+        let excepts = |entry: &String| {
+            !entry.is_empty() && name.strip_suffix(entry).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+        };
+        let proxy = if request.forward.is_some() { &self.for_plain } else { &self.for_tunnels };
+        proxy.as_ref().filter(|_| !is_local && !self.exceptions.iter().any(excepts))
+    }
+}
+
+/// Plain HTTP is tunnelled too: on an open connection to the proxy, a client could name other hosts.
+pub fn tunnel(proxy: &Url, request: &Request) -> io::Result<TcpStream> {
+    let mut stream = super::connect(&proxy.socket_addrs(|| None)?)?;
+    let target = format!("{}:{}", request.host, request.port);
+    let mut head = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n");
+    if !proxy.username().is_empty() {
+        let login = format!("{}:{}", proxy.username(), proxy.password().unwrap_or_default());
+        let login = BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<u8>>());
+        head += &format!("Proxy-Authorization: Basic {login}\r\n");
+    }
+    stream.write_all((head + "\r\n").as_bytes())?;
+
+    stream.set_read_timeout(Some(super::PATIENCE))?;
+    // A larger buffer could swallow the first bytes of the tunnel.
+    let reply = request::read_head(&mut BufReader::with_capacity(1, &stream))?;
+    stream.set_read_timeout(None)?;
+    match reply.first().and_then(|line| line.split(|byte| *byte == b' ').nth(1)) {
+        Some([b'2', _, _]) => Ok(stream),
+        _ => Err(io::Error::other("the upstream proxy refused")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn route(variables: &[(&str, &str)], host: &str) -> Option<String> {
+        let environment = variables.iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let request = Request { host: Host::parse(host).unwrap(), port: 443, forward: None };
+        Upstream::from_environment(&environment).route(&request).map(Url::to_string)
+    }
+
+    #[test]
+    fn the_callers_exceptions_hold() {
+        let variables = [("HTTPS_PROXY", "proxy.test:3128"), ("no_proxy", "10.0.0.5, .corp.test")];
+        assert_eq!(route(&variables, "example.test").unwrap(), "http://proxy.test:3128/");
+        assert!(route(&variables, "notcorp.test").is_some());
+        for direct in ["corp.test", "git.corp.test", "10.0.0.5", "localhost", "[::1]"] {
+            assert_eq!(route(&variables, direct), None, "{direct}");
+        }
+        assert_eq!(route(&[variables[0], ("NO_PROXY", "*")], "example.test"), None);
+        assert_eq!(route(&[], "example.test"), None);
+    }
+}
