@@ -2,6 +2,22 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::audit::Filter;
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "kebab-case")]
-pub enum Request {}
+pub enum Request {
+    /// Answered with the matching records, oldest first.
+    Log {
+        #[serde(default)]
+        filter: Box<Filter>,
+        #[serde(default)]
+        follow: bool,
+    },
+    /// Answered with one [`crate::audit::Verification`].
+    LogVerify,
+    /// Answered with the lines of an export.
+    LogExport,
+    /// Answered with one [`crate::audit::KeySource`].
+    LogRotateKey,
+}

@@ -1,1 +1,52 @@
 //! Answers requests about the audit log.
+
+use std::error::Error;
+use std::time::Duration;
+
+use crate::audit::{self, Filter, Log, Reader};
+use crate::control::records::Request;
+use crate::control::{Peer, Replies, Served};
+
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
+
+pub fn serve(request: Request, peer: Peer, log: &Log, replies: &mut Replies<'_>) -> Served {
+    if !matches!(request, Request::Log { .. }) {
+        peer.require_admin()?;
+    }
+    match request {
+        Request::Log { filter, follow } => query(*filter, follow, peer, log, replies),
+        Request::LogVerify => {
+            settle(log);
+            Ok(replies.item(&audit::verify_database(log.files(), &log.custody())?)?)
+        }
+        Request::LogExport => {
+            let sealed_only = settle(log);
+            Reader::open(log.files())?.export(sealed_only, |line| Ok(replies.item(&line)?))
+        }
+        Request::LogRotateKey => Ok(replies.item(&log.rotate_key()?)?),
+    }
+}
+
+/// A log that can't be written to, as on a full disk, can still be read.
+fn settle(log: &Log) -> bool {
+    log.settle().inspect_err(|error| tracing::warn!("no new checkpoint: {error}")).is_ok()
+}
+
+fn query(mut filter: Filter, follow: bool, peer: Peer, log: &Log, replies: &mut Replies<'_>) -> Served {
+    if filter.user.is_some_and(|user| user != peer.user) {
+        peer.require_admin()?;
+    }
+    filter.user = peer.restricted_to().or(filter.user);
+    if let Err(error) = log.flush() {
+        tracing::warn!("outcomes are waiting to be recorded: {error}");
+    }
+    let reader = Reader::open(log.files())?;
+    let mut after = 0;
+    loop {
+        after = reader.query(&filter, after, |record| Ok::<_, Box<dyn Error>>(replies.item(&record)?))?;
+        if !follow || !replies.pause(FOLLOW_INTERVAL)? {
+            return Ok(());
+        }
+        filter.limit = None;
+    }
+}

@@ -1,1 +1,4 @@
-//! Alerts, usage statistics and metrics.
+//! What the daemon tells the outside: alerts, usage statistics and metrics.
+
+pub mod bell;
+pub mod http;

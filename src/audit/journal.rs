@@ -1,0 +1,68 @@
+//! Copies records and checkpoints to journald, as `tracing` events with the target `audit`.
+
+use rusqlite::Connection;
+use tracing::Level;
+
+use super::seal::Seal;
+use super::{AuditError, store};
+
+/// journald takes about as long over a record as a whole call does, so a flood is copied later.
+const RECORDS_PER_ROUND: i64 = 1024;
+
+pub struct Journal {
+    copied: i64,
+}
+
+impl Journal {
+    pub fn after(seq: i64) -> Self {
+        Self { copied: seq }
+    }
+
+    /// Returns whether records are left to copy.
+    pub fn copy(&mut self, reader: &Connection) -> Result<bool, AuditError> {
+        if !tracing::enabled!(target: "audit", Level::INFO) {
+            return Ok(false);
+        }
+        let Some(first) = store::first_seq(reader, self.copied.saturating_add(1))? else { return Ok(false) };
+        // journald may block, and must not do so while the database is being read.
+        let mut rows = Vec::new();
+        store::scan(reader, first..=first.saturating_add(RECORDS_PER_ROUND - 1), |record, tag| {
+            let topic = record.topic();
+            self.copied = record.seq;
+            if topic.kind != "outcome" {
+                let names = [Some(topic.kind), record.session, record.server, topic.tool.as_deref(), topic.verdict];
+                rows.push((
+                    record.seq,
+                    record.user,
+                    names.map(|name| name.map(str::to_owned)),
+                    topic.rules.join(","),
+                    record.to_json(Some(&tag))?,
+                ));
+            }
+            Ok::<_, AuditError>(())
+        })?;
+        for (seq, user, [kind, session, server, tool, verdict], rules, record) in rows {
+            let summary = [&kind, &server, &tool, &verdict]
+                .into_iter()
+                .flatten()
+                .map(String::as_str)
+                .collect::<Vec<_>>()
+                .join(" ");
+            let (rules, record) = (Some(rules).filter(|rules| !rules.is_empty()), record.get());
+            tracing::info!(target: "audit", seq, user, kind, session, server, tool, verdict, rules, record, "{}", summary.escape_debug());
+        }
+        Ok(store::first_seq(reader, self.copied.saturating_add(1))?.is_some())
+    }
+
+    pub fn finish(&mut self, reader: &Connection) -> Result<(), AuditError> {
+        if self.copy(reader)? {
+            tracing::warn!(target: "audit", "records after {} are in the audit log only", self.copied);
+        }
+        Ok(())
+    }
+
+    pub fn checkpoint(seal: &Seal) {
+        let Seal { seq, tag, key, signature, .. } = seal;
+        tracing::info!(target: "audit", kind = "checkpoint", seq, tag, key, signature, "checkpoint at record {seq}");
+    }
+}

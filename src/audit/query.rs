@@ -1,0 +1,207 @@
+//! Finds records. A block is read in one short transaction and handed on afterwards, so a slow
+//! consumer holds up nothing.
+
+use std::ops::RangeInclusive;
+
+use jiff::Timestamp;
+use rusqlite::{Connection, OpenFlags};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::index::{self, Members, Summary};
+use super::{AuditError, Files, store};
+
+pub const KINDS: [&str; 16] = [
+    "call",
+    "outcome",
+    "start",
+    "roots",
+    "exit",
+    "host",
+    "malformed",
+    "changed",
+    "cleaned",
+    "pins-accepted",
+    "trip",
+    "reset",
+    "reload",
+    "pruned",
+    "key",
+    "gap",
+];
+
+/// A record must meet every condition that is set.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Filter {
+    pub seq: Option<i64>,
+    pub since: Option<Timestamp>,
+    /// Excluded.
+    pub until: Option<Timestamp>,
+    pub user: Option<u32>,
+    pub session: Option<String>,
+    pub server: Option<String>,
+    pub tool: Option<String>,
+    pub verdict: Option<String>,
+    /// An id, or `FAMILY.*`.
+    pub rule: Option<String>,
+    /// Any of these. With none, and no `seq`, any but `outcome`.
+    pub kinds: Vec<String>,
+    /// Only the newest so many.
+    pub limit: Option<usize>,
+}
+
+/// A filter in the index's terms.
+struct Search {
+    /// A record has one term of each of these lists.
+    required: Vec<Vec<String>>,
+    excluded: Vec<String>,
+    since: i64,
+    until: i64,
+}
+
+impl Search {
+    fn new(filter: &Filter) -> Self {
+        let user = filter.user.map(|user| user.to_string());
+        let fields = [
+            ("user", &user),
+            ("session", &filter.session),
+            ("server", &filter.server),
+            ("tool", &filter.tool),
+            ("verdict", &filter.verdict),
+            ("rule", &filter.rule),
+        ];
+        let mut required: Vec<_> = fields
+            .into_iter()
+            .filter_map(|(field, value)| Some(vec![format!("{field}={}", value.as_ref()?)]))
+            .collect();
+        required.push(match filter.kinds.as_slice() {
+            [] => vec![index::ANY.to_owned()],
+            kinds => kinds.iter().map(|kind| format!("kind={kind}")).collect(),
+        });
+        Self {
+            required,
+            excluded: Vec::from_iter(
+                (filter.kinds.is_empty() && filter.seq.is_none()).then(|| "kind=outcome".to_owned()),
+            ),
+            since: filter.since.map_or(i64::MIN, Timestamp::as_microsecond),
+            until: filter.until.map_or(i64::MAX, Timestamp::as_microsecond),
+        }
+    }
+
+    /// The numbers of the matching records of one block, as far as they are in `range`.
+    fn matches(&self, reader: &Connection, block: i64, range: &RangeInclusive<i64>) -> Result<Vec<i64>, AuditError> {
+        let seqs = index::seqs_of(block);
+        let seqs = *seqs.start().max(range.start())..=*seqs.end().min(range.end());
+        let summary = match Summary::read_part(reader, block, self.required.iter().flatten().chain(&self.excluded))? {
+            Some(summary) => summary,
+            None => Summary::work_out(reader, seqs.clone())?,
+        };
+        if summary.latest < self.since || summary.earliest >= self.until {
+            return Ok(Vec::new());
+        }
+        let any_of = |terms: &[String]| {
+            terms
+                .iter()
+                .filter_map(|term| summary.terms.get(term))
+                .fold(index::NOBODY, |all, members| combine(all, members, |a, b| a | b))
+        };
+        let allowed = any_of(&self.excluded).map(|byte| !byte);
+        let members = self.required.iter().fold(allowed, |all, terms| combine(all, &any_of(terms), |a, b| a & b));
+        let mut found: Vec<_> = index::listed(block, members).filter(|seq| seqs.contains(seq)).collect();
+        if !found.is_empty() && (summary.earliest < self.since || summary.latest >= self.until) {
+            let mut statement = reader.prepare_cached(
+                "SELECT seq FROM records WHERE seq BETWEEN ? AND ? AND time >= ? AND time < ? ORDER BY seq",
+            )?;
+            let timely = statement
+                .query_map((seqs.start(), seqs.end(), self.since, self.until), |row| row.get(0))?
+                .collect::<Result<Vec<i64>, _>>()?;
+            found.retain(|seq| timely.binary_search(seq).is_ok());
+        }
+        Ok(found)
+    }
+}
+
+fn combine(left: Members, right: &Members, operation: impl Fn(u8, u8) -> u8) -> Members {
+    std::array::from_fn(|place| operation(left[place], right[place]))
+}
+
+/// Reads a log, whether or not a daemon is writing to it.
+pub struct Reader {
+    pub(super) files: Files,
+    pub(super) connection: Connection,
+}
+
+impl Reader {
+    pub fn open(files: &Files) -> Result<Self, AuditError> {
+        Ok(Self { files: files.clone(), connection: store::open(&files.database, OpenFlags::SQLITE_OPEN_READ_ONLY)? })
+    }
+
+    /// Hands the matching records after number `after` to `each`, oldest first. Returns the `after`
+    /// with which a later query goes on.
+    pub fn query<E: From<AuditError>>(
+        &self,
+        filter: &Filter,
+        after: i64,
+        mut each: impl FnMut(Box<RawValue>) -> Result<(), E>,
+    ) -> Result<i64, E> {
+        let search = Search::new(filter);
+        let head = store::last_link(&self.connection, i64::MAX)?.map_or(after, |link| link.seq.max(after));
+        let mut range = filter.seq.map_or(after.saturating_add(1)..=head, |seq| seq.max(after.saturating_add(1))..=seq);
+        if let Some(limit) = filter.limit {
+            range = self.newest(&search, range, limit)?;
+        }
+        let mut next = Some(*range.start());
+        while let Some(from) = next.filter(|next| next <= range.end()) {
+            let records;
+            (records, next) = self.fetch(&search, from..=*range.end())?;
+            records.into_iter().try_for_each(&mut each)?;
+        }
+        Ok(head)
+    }
+
+    /// The end of `range` that holds its last `count` matches.
+    fn newest(
+        &self,
+        search: &Search,
+        range: RangeInclusive<i64>,
+        mut count: usize,
+    ) -> Result<RangeInclusive<i64>, AuditError> {
+        let _snapshot = self.connection.unchecked_transaction()?;
+        let mut last = *range.end();
+        while let Some(link) = store::last_link(&self.connection, last)?.filter(|link| range.contains(&link.seq)) {
+            let block = index::block_of(link.seq);
+            let found = search.matches(&self.connection, block, &range)?;
+            if let Some(left_out) = found.iter().nth_back(count) {
+                return Ok(left_out.saturating_add(1)..=*range.end());
+            }
+            count -= found.len();
+            last = index::seqs_of(block).start() - 1;
+        }
+        Ok(range)
+    }
+
+    /// The matches of the first block in `range` that has any, and where to go on.
+    fn fetch(
+        &self,
+        search: &Search,
+        range: RangeInclusive<i64>,
+    ) -> Result<(Vec<Box<RawValue>>, Option<i64>), AuditError> {
+        let _snapshot = self.connection.unchecked_transaction()?;
+        let mut records = Vec::new();
+        let mut next = Some(*range.start());
+        while let Some(from) = next.filter(|_| records.is_empty()) {
+            let Some(first) = store::first_seq(&self.connection, from)?.filter(|seq| range.contains(seq)) else {
+                return Ok((records, None));
+            };
+            let block = index::block_of(first);
+            for run in search.matches(&self.connection, block, &range)?.chunk_by(|left, right| left + 1 == *right) {
+                store::scan(&self.connection, run[0]..=run[run.len() - 1], |record, _| {
+                    record.to_json(None).map(|json| records.push(json))
+                })?;
+            }
+            next = index::seqs_of(block).end().checked_add(1);
+        }
+        Ok((records, next))
+    }
+}

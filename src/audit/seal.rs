@@ -1,0 +1,78 @@
+//! Signed statements of where the chain starts and ends. Without them, records could be cut from either end.
+
+use std::path::Path;
+
+use rusqlite::{Connection, OptionalExtension};
+use serde::{Deserialize, Serialize};
+use subtle::ConstantTimeEq;
+
+use super::keys::{Custody, Key, Keyring};
+use super::record::{Link, Tag};
+use super::{AuditError, VERSION, check_version, store};
+
+#[derive(Clone, Copy)]
+pub enum Side {
+    /// The last record that was pruned.
+    Start,
+    /// The last record that is known to be on disk: the checkpoint.
+    End,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Seal {
+    version: u32,
+    pub seq: i64,
+    pub tag: String,
+    pub key: usize,
+    pub signature: String,
+}
+
+impl Seal {
+    pub fn new(side: Side, link: Link, key: &Key) -> Self {
+        let signature = hex::encode(signature(side, link, key));
+        Self { version: VERSION, seq: link.seq, tag: hex::encode(link.tag), key: key.number, signature }
+    }
+
+    /// The sealed place, if the seal is genuine.
+    pub fn check(&self, side: Side, keyring: &Keyring, custody: &Custody) -> Result<Option<Link>, AuditError> {
+        let retired = keyring.number_for(self.seq).is_some_and(|number| self.key < number);
+        let (Ok(tag), false) = (hex::FromHex::from_hex(&self.tag), retired) else { return Ok(None) };
+        let link = Link { seq: self.seq, tag };
+        let expected = keyring.unlock(self.key, custody)?.map(|key| hex::encode(signature(side, link, &key)));
+        Ok(expected.filter(|expected| expected.as_bytes().ct_eq(self.signature.as_bytes()).into()).map(|_| link))
+    }
+
+    /// `None` if the file is missing or is no checkpoint.
+    pub fn read_checkpoint(path: &Path) -> Result<Option<Self>, AuditError> {
+        let Some(json) = store::read_if_present(path)? else { return Ok(None) };
+        check_version(path, &json)?;
+        Ok(serde_json::from_slice(&json).ok())
+    }
+
+    pub fn write_checkpoint(&self, path: &Path) -> Result<(), AuditError> {
+        store::replace(path, (serde_json::to_string(self)? + "\n").as_bytes())
+    }
+
+    /// `None` if nothing was pruned.
+    pub fn read_start(connection: &Connection) -> Result<Option<Self>, AuditError> {
+        let json: Option<String> = connection.query_row("SELECT seal FROM start", [], |row| row.get(0)).optional()?;
+        json.map(|json| {
+            serde_json::from_str(&json).map_err(|_| AuditError::Damaged("the seal on its start can't be read".into()))
+        })
+        .transpose()
+    }
+
+    pub fn write_start(&self, connection: &Connection) -> Result<(), AuditError> {
+        connection.prepare_cached("REPLACE INTO start VALUES (1, ?)")?.execute([serde_json::to_string(self)?])?;
+        Ok(())
+    }
+}
+
+/// A record's text begins with `{`, so no tag can pass for a seal.
+fn signature(side: Side, link: Link, key: &Key) -> Tag {
+    let word = match side {
+        Side::Start => "start",
+        Side::End => "end",
+    };
+    key.sign(&link.tag, format!("{word} {}", link.seq).as_bytes())
+}
