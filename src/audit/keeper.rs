@@ -14,6 +14,7 @@ use super::record::Notice;
 use super::seal::{Seal, Side};
 use super::{AuditError, VERSION, index, retention, store};
 use crate::report::bell::{Bell, lock};
+use crate::report::files::suffixed;
 
 /// Leaves time for the round itself in the second within which a record reaches the disk.
 const ROUND: Duration = Duration::from_millis(750);
@@ -72,7 +73,7 @@ impl Keeper {
         let connection = store::open(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         connection.busy_timeout(READER_PATIENCE)?;
         // SQLite puts the write-ahead file beside the database itself, not beside a link to it.
-        let wal = store::suffixed(&path.canonicalize().map_err(AuditError::at(path))?, "-wal");
+        let wal = suffixed(&path.canonicalize().map_err(AuditError::at(path))?, "-wal");
         let checkpoint = Seal::read_checkpoint(&shared.files.checkpoint)?.map_or(0, |seal| seal.seq);
         let mut condition = lock(&shared.condition);
         (condition.checkpoint, condition.bytes) = (checkpoint, retention::used_bytes(&connection)?);

@@ -1,15 +1,15 @@
-//! The files on disk: the database's schema, opening it, and replacing the small files beside it.
+//! The database on disk: its schema, opening it, and reading runs of records.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{ErrorKind, Write};
+use std::fs;
+use std::io::ErrorKind;
 use std::ops::RangeInclusive;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 
 use super::record::{Link, Record, Tag};
 use super::{AuditError, VERSION};
+use crate::report::files::{self, suffixed};
 
 /// `records` has no index of its own, since a call waits for each insert. `blocks` and `terms` are
 /// filled in later. `start` holds the seal of the last pruned record.
@@ -28,11 +28,7 @@ const WAL_SIZE: u32 = 64 << 20;
 
 /// Opens the database for writing, and creates it if need be.
 pub fn create(path: &Path) -> Result<Connection, AuditError> {
-    // An existing file is never opened here: closing it would drop SQLite's locks.
-    match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
-        Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(AuditError::at(path)(error)),
-        _ => {}
-    }
+    files::create_private(path).map_err(AuditError::at(path))?;
     let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     let blank = is_blank(&connection, path)?;
     connection.execute_batch(&format!(
@@ -97,30 +93,12 @@ pub fn set_aside(path: &Path) -> Result<PathBuf, AuditError> {
     Ok(kept)
 }
 
-pub fn suffixed(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
-}
-
 pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, AuditError> {
-    match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        read => read.map(Some).map_err(AuditError::at(path)),
-    }
+    files::read_if_present(path).map_err(AuditError::at(path))
 }
 
-/// After a crash or a power cut, the file holds either all of `content` or what it held before.
 pub fn replace(path: &Path, content: &[u8]) -> Result<(), AuditError> {
-    let draft = suffixed(path, ".new");
-    let write = || {
-        let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-        file.write_all(content)?;
-        file.sync_data()?;
-        fs::rename(&draft, path)?;
-        File::open(path.with_file_name("."))?.sync_all()
-    };
-    write().map_err(AuditError::at(path))
+    files::replace(path, content).map_err(AuditError::at(path))
 }
 
 pub fn last_link(connection: &Connection, at_most: i64) -> Result<Option<Link>, AuditError> {

@@ -1,8 +1,10 @@
 //! Settings for what the daemon keeps and sends: the audit log, alerts, statistics and metrics.
 
+use std::fmt;
 use std::net::SocketAddr;
 
-use serde::Deserialize;
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{Period, Secret, Size};
 
@@ -40,18 +42,52 @@ pub struct Vault {
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(try_from = "WrittenAlert")]
 pub struct Alert {
     pub kind: AlertKind,
     pub url: Secret,
     /// The signing secret, for the kinds that sign.
     pub secret: Option<Secret>,
     /// Also report every refused call.
-    #[serde(default)]
     pub on_block: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenAlert {
+    kind: AlertKind,
+    #[serde(deserialize_with = "web_address")]
+    url: Secret,
+    secret: Option<Secret>,
+    #[serde(default)]
+    on_block: bool,
+}
+
+impl TryFrom<WrittenAlert> for Alert {
+    type Error = &'static str;
+
+    fn try_from(WrittenAlert { kind, url, secret, on_block }: WrittenAlert) -> Result<Self, Self::Error> {
+        if secret.is_some() && !matches!(kind, AlertKind::Webhook | AlertKind::Feishu | AlertKind::Dingtalk) {
+            return Err("only alerts of the kinds webhook, feishu and dingtalk take a `secret`");
+        }
+        Ok(Self { kind, url, secret, on_block })
+    }
+}
+
+/// An address in a file or a credential is read, and checked, each time it is used.
+fn web_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Secret, D::Error> {
+    let is_web = |text: &str| url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+    match Secret::deserialize(deserializer)? {
+        Secret::Text(text) if !is_web(text.expose_secret()) => Err(de::Error::custom("expected an http or https URL")),
+        address => Ok(address),
+    }
+}
+
+fn some_web_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret>, D::Error> {
+    web_address(deserializer).map(Some)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum AlertKind {
     Webhook,
@@ -62,6 +98,12 @@ pub enum AlertKind {
     Wecom,
 }
 
+impl fmt::Display for AlertKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Statistics {
@@ -69,6 +111,7 @@ pub struct Statistics {
     pub max_age: Period,
     pub max_size: Size,
     /// Statistics leave the machine only if this is set.
+    #[serde(deserialize_with = "some_web_address")]
     pub otlp_endpoint: Option<Secret>,
 }
 

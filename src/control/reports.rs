@@ -2,6 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::report::statistics::Selection;
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "kebab-case")]
-pub enum Request {}
+pub enum Request {
+    /// Answered with a [`crate::report::statistics::ServerUsage`] for each user and server.
+    Stats {
+        #[serde(default)]
+        filter: Selection,
+    },
+    /// Answered with a [`crate::report::alerts::TestResult`] for each endpoint.
+    AlertTest,
+}

@@ -1,1 +1,23 @@
 //! Answers requests about statistics and alerts.
+
+use crate::control::reports::Request;
+use crate::control::{Peer, Replies, Served};
+use crate::report::{Reports, alerts};
+
+pub fn serve(request: Request, peer: Peer, reports: &Reports, replies: &mut Replies<'_>) -> Served {
+    match request {
+        Request::Stats { mut filter } => {
+            if filter.user.is_some_and(|user| user != peer.user) {
+                peer.require_admin()?;
+            }
+            filter.user = peer.restricted_to().or(filter.user);
+            Ok(reports.statistics.read(&filter)?.iter().try_for_each(|usage| replies.item(usage))?)
+        }
+        Request::AlertTest => {
+            peer.require_admin()?;
+            Ok(alerts::test(&reports.alerts.endpoints(), peer.user)
+                .iter()
+                .try_for_each(|result| replies.item(result))?)
+        }
+    }
+}

@@ -1,12 +1,69 @@
 //! Commands for statistics and alerts.
 
+mod stats;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use nix::unistd::Uid;
+
 use super::Outcome;
+use super::output::{self, BAD, GOOD};
+use super::records::daemon;
+use crate::config::{Config, Locations};
+use crate::control::{self, reports::Request};
+use crate::report::alerts::{self, TestResult};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Show calls, verdicts, rules and latency for each server
+    Stats(stats::Stats),
+    /// Try the configured alert endpoints
+    #[command(subcommand)]
+    Alert(Alert),
+}
+
+#[derive(clap::Subcommand)]
+pub enum Alert {
+    /// Send a test alert to each endpoint
+    Test {
+        /// Print a JSON object for each endpoint
+        #[arg(long)]
+        json: bool,
+    },
+}
 
 impl Command {
     pub fn run(self) -> Outcome {
-        match self {}
+        let locations = Locations::find()?;
+        match self {
+            Self::Stats(stats) => stats.run(&locations),
+            Self::Alert(Alert::Test { json }) => test_alerts(&locations, json),
+        }
     }
+}
+
+fn test_alerts(locations: &Locations, json: bool) -> Outcome {
+    let results: Vec<TestResult> = match daemon(locations)? {
+        Some(client) => client.items(&control::Request::Reports(Request::AlertTest))?,
+        None => alerts::test(&Config::load(locations)?.alerts, Uid::effective().as_raw()),
+    };
+    if results.is_empty() {
+        let file = locations.config_file();
+        return Err(format!(
+            "there is no endpoint; add [[alerts]] to {}, and run `mcpmoat reload` if the daemon is running",
+            file.display()
+        )
+        .into());
+    }
+    for (result, number) in results.iter().zip(1..) {
+        match &result.problem {
+            _ if json => output::json(result)?,
+            None => writeln!(output::stdout(), "{number}. {}: {GOOD}delivered{GOOD:#}", result.kind)?,
+            Some(problem) => {
+                writeln!(output::stdout(), "{number}. {}: {BAD}failed{BAD:#}: {}", result.kind, output::inert(problem))?
+            }
+        }
+    }
+    Ok(if results.iter().all(|result| result.problem.is_none()) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

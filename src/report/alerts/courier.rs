@@ -1,0 +1,171 @@
+//! The thread that serves one endpoint, so that a dead one delays no other, and the file in which
+//! that endpoint's alerts outlast the daemon.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::batch::{Batch, Incident, Kind};
+use super::queue::Queue;
+use super::{QueueHealth, vendor};
+use crate::config;
+use crate::report::bell::{Bell, lock};
+use crate::report::{Errand, files};
+
+const VERSION: u32 = 1;
+/// A flood is saved, and its thread woken, no more often than this.
+const SAVE_INTERVAL: Duration = Duration::from_millis(250);
+
+#[derive(Serialize, Deserialize)]
+struct Saved<B> {
+    version: u32,
+    batch: B,
+}
+
+pub struct Courier {
+    pub path: PathBuf,
+    pub endpoint: Mutex<config::Alert>,
+    queue: Mutex<Queue>,
+    bell: Bell,
+    file: Mutex<File>,
+    thread: Mutex<Option<Errand>>,
+}
+
+enum File {
+    /// With what it holds, which is nothing if it does not exist.
+    Ours(Vec<u8>),
+    /// It could not be read, and is left as it is. Alerts are still sent.
+    Foreign(String),
+}
+
+impl Courier {
+    pub fn start(path: PathBuf, endpoint: config::Alert) -> Arc<Self> {
+        let (waiting, file) = match load(&path) {
+            Ok((waiting, json)) => (waiting, File::Ours(json)),
+            Err(error) => (Batch::default(), File::Foreign(format!("{}: {error}", path.display()))),
+        };
+        let queue = Mutex::new(Queue::new(waiting, Instant::now()));
+        let courier = Arc::new(Self {
+            path,
+            endpoint: Mutex::new(endpoint),
+            queue,
+            bell: Bell::default(),
+            file: Mutex::new(file),
+            thread: Mutex::default(),
+        });
+        let runner = Arc::clone(&courier);
+        match Errand::spawn("alerts", move || runner.run()) {
+            Ok(thread) => *lock(&courier.thread) = Some(thread),
+            Err(error) => lock(&courier.queue).problem = Some(format!("can't start a thread: {error}")),
+        }
+        courier
+    }
+
+    /// The new settings may be what the endpoint was missing, so it is tried at once.
+    pub fn configure(&self, endpoint: config::Alert) {
+        *lock(&self.endpoint) = endpoint;
+        lock(&self.queue).hurry();
+        self.bell.hurry();
+    }
+
+    pub fn add(&self, incident: Incident<'_>) {
+        let pressing = incident.kind != Kind::Block;
+        if pressing || lock(&self.endpoint).on_block {
+            lock(&self.queue).add(incident, Timestamp::now());
+            if pressing { self.bell.hurry() } else { self.bell.ring() }
+        }
+    }
+
+    pub fn health(&self) -> QueueHealth {
+        let kind = lock(&self.endpoint).kind;
+        let unsaved = match &*lock(&self.file) {
+            File::Ours(_) => None,
+            File::Foreign(reason) => Some(reason.clone()),
+        };
+        let queue = lock(&self.queue);
+        QueueHealth {
+            kind,
+            waiting: queue.undelivered().incidents(),
+            sent: queue.sent,
+            dropped: queue.dropped,
+            problem: queue.problem.clone().or(unsaved),
+        }
+    }
+
+    pub fn stop(&self) {
+        self.bell.close();
+    }
+
+    /// After `stop`.
+    pub fn finish(&self, deadline: Instant) {
+        if let Some(thread) = lock(&self.thread).take() {
+            thread.wait_until(deadline);
+        }
+        self.save();
+    }
+
+    fn run(&self) {
+        loop {
+            self.bell.answer();
+            self.save();
+            self.deliver();
+            self.bell.wait_for_hurry(Instant::now() + SAVE_INTERVAL);
+            let next_attempt = lock(&self.queue).next_attempt();
+            if !self.bell.wait(next_attempt.map(|attempt| attempt.saturating_duration_since(Instant::now()))) {
+                break;
+            }
+        }
+        // A personal daemon may not run again for days.
+        lock(&self.queue).hurry();
+        self.deliver();
+    }
+
+    fn deliver(&self) {
+        let Some(batch) = lock(&self.queue).begin(Instant::now()) else { return };
+        let endpoint = lock(&self.endpoint).clone();
+        let result = vendor::send(&endpoint, &batch);
+        if let Err(failure) = &result {
+            tracing::warn!("an alert of kind {} was not delivered: {failure}", endpoint.kind);
+        }
+        lock(&self.queue).finish(result, vendor::interval(endpoint.kind), Instant::now(), Timestamp::now());
+        self.save();
+    }
+
+    fn save(&self) {
+        let File::Ours(saved) = &mut *lock(&self.file) else { return };
+        let batch = lock(&self.queue).undelivered();
+        let write = || -> io::Result<()> {
+            let json = if batch.incidents() == 0 {
+                Vec::new()
+            } else {
+                serde_json::to_vec(&Saved { version: VERSION, batch })?
+            };
+            if json != *saved {
+                if json.is_empty() {
+                    fs::remove_file(&self.path)?
+                } else {
+                    files::replace(&self.path, &json)?
+                }
+                *saved = json;
+            }
+            Ok(())
+        };
+        if let Err(error) = write() {
+            tracing::warn!("waiting alerts were not saved: {}: {error}", self.path.display());
+        }
+    }
+}
+
+fn load(path: &Path) -> io::Result<(Batch, Vec<u8>)> {
+    let Some(json) = files::read_if_present(path)? else { return Ok(Default::default()) };
+    match serde_json::from_slice::<Saved<Option<serde::de::IgnoredAny>>>(&json)?.version {
+        VERSION => Ok((serde_json::from_slice::<Saved<Batch>>(&json)?.batch, json)),
+        version => Err(io::Error::other(format!(
+            "it has format {version}, and this version of mcpmoat knows only format {VERSION}"
+        ))),
+    }
+}
