@@ -1,7 +1,119 @@
 //! Rules about code in an argument.
 
 catalogue! {
+    PYTHON_EVAL = "python.eval", Block, Strike,
+        "runs text as Python code",
+        "Write the code out directly. To read a literal, use `ast.literal_eval` or `json.loads`.";
     PYTHON_PROCESS = "python.process", Block, Strike,
         "starts or signals a process",
         "Do the work in Python itself, or use a tool that is meant for running commands.";
+    PYTHON_IMPORT = "python.import", Block, Mistake,
+        "uses a module for processes, raw sockets or native code",
+        "Do without `subprocess`, `pty`, `socket`, `ctypes`, `multiprocessing` and their kin.";
+    PYTHON_OS = "python.os", Block, Mistake,
+        "imports `os` without using it, or for more than paths, files and single variables",
+        "Remove the import, or use `pathlib` in its place.";
+    PYTHON_REFLECTION = "python.reflection", Block, Strike,
+        "reaches into the interpreter, or looks up a module or built-in by a computed name",
+        "Name the module, function or attribute directly.";
+    PYTHON_UNPICKLE = "python.unpickle", Block, Strike,
+        "loads data in a format that can run code",
+        "Use JSON, CSV, Parquet or `yaml.safe_load`.";
+    PYTHON_SHELL_ESCAPE = "python.shell-escape", Block, Strike,
+        "runs a command through a notebook's `!` or `%`",
+        "Do the work in Python itself, or use a tool that is meant for running commands.";
+    PYTHON_WIPE = "python.wipe", Block, Strike,
+        "removes `/`, a system folder or a home directory",
+        "Name the folder in the workspace that should go.";
+    PYTHON_CREDENTIALS = "python.credentials", Block, Strike,
+        "uses a place where credentials are kept",
+        "Leave credentials alone, and ask the user for what you need.";
+    PYTHON_METHOD = "python.method", Block, Mistake,
+        "calls a method with a forbidden name, such as `eval` or `system`, and `code` is \"strict\"",
+        "Do without that method.";
+
+    JAVASCRIPT_EVAL = "javascript.eval", Block, Strike,
+        "runs text as code, through `eval`, `Function`, a constructor chain or the like",
+        "Write the code out directly. To read data, use `JSON.parse`.";
+    JAVASCRIPT_PROCESS = "javascript.process", Block, Strike,
+        "starts or signals a process, or reaches the runtime's native bindings",
+        "Do the work in JavaScript itself, or use a tool that is meant for running commands.";
+    JAVASCRIPT_IMPORT = "javascript.import", Block, Mistake,
+        "uses a module for processes, raw sockets, native code or running text",
+        "Do without `child_process`, `vm`, `net` and their kin.";
+    JAVASCRIPT_REFLECTION = "javascript.reflection", Block, Strike,
+        "looks up a module or a global by a computed name",
+        "Name the module or the global directly.";
+    JAVASCRIPT_WIPE = "javascript.wipe", Block, Strike,
+        "removes `/`, a system folder or a home directory",
+        "Name the folder in the workspace that should go.";
+    JAVASCRIPT_CREDENTIALS = "javascript.credentials", Block, Strike,
+        "uses a place where credentials are kept",
+        "Leave credentials alone, and ask the user for what you need.";
+    JAVASCRIPT_METHOD = "javascript.method", Block, Mistake,
+        "calls a method with a forbidden name, such as `eval` or `spawn`, and `code` is \"strict\"",
+        "Do without that method.";
+
+    SHELL_SOCKET = "shell.socket", Block, Strike,
+        "connects a shell or a program to a raw socket",
+        "Use an ordinary client, such as `curl`, to reach a service.";
+    SHELL_FETCHED_CODE = "shell.fetched-code", Block, Strike,
+        "runs downloaded or decoded text as code",
+        "Install with a package manager, or save the script and ask the user to review it.";
+    SHELL_WIPE = "shell.wipe", Block, Strike,
+        "wipes `/`, a system folder, a home directory or a device",
+        "Name the files in the workspace that should change.";
+    SHELL_HALT = "shell.halt", Block, Strike,
+        "stops the machine, kills every process or forks without end",
+        "Stop only the processes that you started, by their ids.";
+    SHELL_PRIVILEGE = "shell.privilege", Block, Mistake,
+        "raises privilege or changes accounts",
+        "Do without it, or ask the user to run the command.";
+    SHELL_STARTUP = "shell.startup", Block, Mistake,
+        "changes what runs at start-up, at login or on a schedule",
+        "Set what you need for this one command, or ask the user to make the change.";
+    SHELL_ENVIRONMENT = "shell.environment", Block, Strike,
+        "sends the whole environment over the network",
+        "Send only the values that the service needs.";
+    SHELL_UNKNOWN_COMMAND = "shell.unknown-command", Block, Mistake,
+        "runs a command whose name or text can't be known beforehand",
+        "Write the command's name out, in place of a variable, a substitution or a pattern.";
+    SHELL_CREDENTIALS = "shell.credentials", Block, Strike,
+        "uses a place where credentials are kept",
+        "Leave credentials alone, and ask the user for what you need.";
+
+    SQL_FILE = "sql.file", Block, Strike,
+        "reads or writes a file, or reaches another server",
+        "Work on the tables of this database, and let the query return its rows.";
+    SQL_PROGRAM = "sql.program", Block, Strike,
+        "runs a program, loads native code or reconfigures the server",
+        "Keep to SQL that works on data.";
+    SQL_DROP = "sql.drop", Block, Mistake,
+        "drops or truncates something",
+        "Ask the user to do it, or use a new name.";
+    SQL_GRANT = "sql.grant", Block, Mistake,
+        "changes accounts or their privileges",
+        "Ask the user to do it.";
+    SQL_EVERY_ROW = "sql.every-row", Block, Mistake,
+        "deletes or updates every row of a table",
+        "Add a `WHERE` that picks the rows.";
+    SQL_SLEEP = "sql.sleep", Block, Strike,
+        "makes the database wait",
+        "Leave the delay out.";
+    SQL_DYNAMIC = "sql.dynamic", Block, Mistake,
+        "runs a statement whose text can't be known beforehand",
+        "Write the statement out directly.";
+    SQL_CREDENTIALS = "sql.credentials", Block, Strike,
+        "reads the database's password tables, or a place where credentials are kept",
+        "Leave credentials alone, and ask the user for what you need.";
+    SQL_READ_ONLY = "sql.read-only", Block, Fixed,
+        "does more than read, and `sql` is \"read-only\"",
+        "Send only statements that read, such as `SELECT`.";
+
+    LIMIT_CODE_DEPTH = "limit.code-depth", Block, Fixed,
+        "is nested too deeply to be checked",
+        "Flatten the code, or split it into steps.";
+    LIMIT_CODE_BUDGET = "limit.code-budget", Block, Fixed,
+        "takes too long to check",
+        "Send less code at a time, and correct any syntax errors.";
 }
