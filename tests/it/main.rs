@@ -12,4 +12,5 @@ mod network;
 mod real_servers;
 mod sandbox;
 mod statistics;
+mod support;
 mod system;

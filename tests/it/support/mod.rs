@@ -1,0 +1,34 @@
+//! A scratch home with a private daemon, and a small MCP client.
+
+mod client;
+mod scratch;
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub use client::{Client, Era, is_refusal, text_of};
+pub use scratch::{Scratch, Scripted, stderr_of, stdout_of};
+
+/// Only a test that fails waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Says why a test can't run here. In CI it must run.
+#[track_caller]
+pub fn skip(reason: &str) {
+    assert!(std::env::var_os("CI").is_none(), "this test must run in CI, but {reason}");
+    eprintln!("skipped: {reason}");
+}
+
+/// Built at run time, so that no committed file looks like a leak.
+pub fn planted_key() -> String {
+    ["AKIA", "Q7RZ4XN2", "KD5TB3WH"].concat()
+}

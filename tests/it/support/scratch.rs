@@ -1,0 +1,160 @@
+//! Folders that a test owns, and the binary run inside them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Client, Era};
+
+pub struct Scratch {
+    pub base: PathBuf,
+    /// `MCPMOAT_HOME`.
+    pub home: PathBuf,
+    /// The working directory, with `notes.txt` in it.
+    pub root: PathBuf,
+    /// A folder beside it, with `private.txt` in it.
+    pub outside: PathBuf,
+    _directory: TempDir,
+}
+
+impl Scratch {
+    pub fn new(config: &str) -> Self {
+        let directory = tempfile::Builder::new().prefix("moat").tempdir().unwrap();
+        let base = directory.path().canonicalize().unwrap();
+        let [home, root, outside, user] = ["home", "project", "outside", "user"].map(|name| base.join(name));
+        for folder in [&home, &root, &outside, &user] {
+            fs::create_dir(folder).unwrap();
+        }
+        fs::write(root.join("notes.txt"), "inside").unwrap();
+        fs::write(outside.join("private.txt"), "outside").unwrap();
+        let scratch = Self { base, home, root, outside, _directory: directory };
+        scratch.configure(config);
+        scratch
+    }
+
+    pub fn configure(&self, config: &str) {
+        fs::write(self.home.join("config.toml"), config).unwrap();
+    }
+
+    /// The binary, in a clean environment whose `HOME` is a scratch folder too.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_mcpmoat"));
+        command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin").env("HOME", self.base.join("user"));
+        command.env("MCPMOAT_HOME", &self.home).current_dir(&self.root);
+        command
+    }
+
+    pub fn output(&self, words: &[&str]) -> Output {
+        self.command().args(words).output().unwrap()
+    }
+
+    /// What a command prints. It must succeed.
+    #[track_caller]
+    pub fn stdout(&self, words: &[&str]) -> String {
+        let output = self.output(words);
+        assert!(output.status.success(), "{words:?}: {}{}", stdout_of(&output), stderr_of(&output));
+        stdout_of(&output)
+    }
+
+    /// What a command prints with `--json`, a value for each line.
+    #[track_caller]
+    pub fn json(&self, words: &[&str]) -> Vec<Value> {
+        self.stdout(&[words, &["--json"]].concat()).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    #[track_caller]
+    pub fn status(&self) -> Value {
+        self.json(&["status"]).remove(0)
+    }
+
+    /// The log's records of one kind.
+    #[track_caller]
+    pub fn records(&self, kind: &str) -> Vec<Value> {
+        self.json(&["log", "--kind", kind])
+    }
+
+    /// `tests/servers/scripted.py`, to be run under this name.
+    pub fn scripted(&self, name: &str) -> Scripted<'_> {
+        let folder = self.base.join("servers").join(name);
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("scripted.py"), include_str!("../../servers/scripted.py")).unwrap();
+        fs::write(folder.join("received.jsonl"), "").unwrap();
+        Scripted { scratch: self, name: name.to_owned(), folder }
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = self.command().arg("stop").output();
+    }
+}
+
+pub struct Scripted<'scratch> {
+    scratch: &'scratch Scratch,
+    name: String,
+    pub folder: PathBuf,
+}
+
+impl Scripted<'_> {
+    pub fn script(&self, script: &Value) -> &Self {
+        fs::write(self.folder.join("script.json"), script.to_string()).unwrap();
+        self
+    }
+
+    /// The server's own command.
+    pub fn words(&self) -> [String; 3] {
+        let shown = |path: &Path| path.to_str().unwrap().to_owned();
+        ["python3".to_owned(), shown(&self.folder.join("scripted.py")), shown(&self.folder)]
+    }
+
+    /// `mcpmoat run` with these flags, up to and including the `--`.
+    pub fn run(&self, flags: &[&str]) -> Command {
+        let mut command = self.scratch.command();
+        command.args(["run", "--name", &self.name, "--write"]).arg(&self.folder).args(flags).arg("--");
+        command
+    }
+
+    pub fn command(&self, flags: &[&str]) -> Command {
+        let mut command = self.run(flags);
+        command.args(self.words());
+        command
+    }
+
+    /// A client that declares no capabilities, past its handshake.
+    pub fn connect(&self, era: Era, flags: &[&str]) -> Client {
+        Client::start(self.command(flags), era).initialized()
+    }
+
+    /// The whole messages that have reached the server.
+    pub fn received(&self) -> Vec<Value> {
+        let text = fs::read_to_string(self.folder.join("received.jsonl")).unwrap();
+        text.split_inclusive('\n')
+            .filter(|line| line.ends_with('\n'))
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+
+    /// The `params` of the messages with this method that have reached the server.
+    pub fn received_params(&self, method: &str) -> Vec<Value> {
+        self.received()
+            .into_iter()
+            .filter(|message| message["method"] == method)
+            .map(|message| message["params"].clone())
+            .collect()
+    }
+
+    pub fn calls(&self) -> Vec<Value> {
+        self.received_params("tools/call")
+    }
+}
+
+pub fn stdout_of(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+pub fn stderr_of(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
