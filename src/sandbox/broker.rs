@@ -75,7 +75,9 @@ fn connect(socket: &OwnedFd, address: &[u8], thread: u32, grants: &[Grant]) -> i
     }
     // An abstract name says nothing of who listens on it.
     let name = socket_path(address).ok_or(Errno::EACCES)?;
-    let target = Grant::open(&PathBuf::from(format!("/proc/{thread}/cwd")).join(name), Access::Connect)?;
+    let named = Grant::open(&PathBuf::from(format!("/proc/{thread}/cwd")).join(name), Access::Connect)?;
+    // A link in `/proc` can lead into another mount namespace, where the same path is another file.
+    let target = Grant::open(named.path(), Access::Connect)?;
     let allows = |grant: &Grant| {
         matches!(grant.access, Access::Connect | Access::Write) && target.path().starts_with(grant.path())
     };
