@@ -15,7 +15,7 @@ pub fn allows_host(policy: &NetworkPolicy, host: &Host, port: u16) -> bool {
 /// Whether an allowed `host` may be reached at `address`. Whoever owns a name can point it anywhere.
 pub fn allows_address(policy: &NetworkPolicy, host: &Host, address: SocketAddr) -> bool {
     let ip = address.ip().to_canonical();
-    let Host::Domain(name) = host else { return true };
+    let Host::Domain(_) = host else { return true };
     let literal = match ip {
         IpAddr::V4(ip) => Host::Ipv4(ip),
         IpAddr::V6(ip) => Host::Ipv6(ip),
@@ -23,7 +23,16 @@ pub fn allows_address(policy: &NetworkPolicy, host: &Host, address: SocketAddr) 
     is_public(ip)
         || lists(&policy.allow_hosts, &literal, address.port())
         || lists(&policy.registries, host, address.port())
-        || ip.is_loopback() && name.trim_end_matches('.').rsplit('.').next() == Some("localhost")
+        || ip.is_loopback() && is_loopback(host)
+}
+
+/// Whether `host` plainly means this machine.
+pub fn is_loopback(host: &Host) -> bool {
+    match host {
+        Host::Domain(name) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        Host::Ipv4(ip) => ip.is_loopback(),
+        Host::Ipv6(ip) => ip.to_canonical().is_loopback(),
+    }
 }
 
 fn lists(patterns: &[HostPattern], host: &Host, port: u16) -> bool {

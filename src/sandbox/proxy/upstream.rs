@@ -7,8 +7,9 @@ use std::net::TcpStream;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
-use url::{Host, Url};
+use url::Url;
 
+use super::addresses::is_loopback;
 use super::request::{self, Request};
 
 pub struct Upstream {
@@ -38,16 +39,11 @@ impl Upstream {
 
     pub fn route(&self, request: &Request) -> Option<&Url> {
         let name = request.host.to_string();
-        let is_local = match request.host {
-            Host::Domain(_) => name == "localhost",
-            Host::Ipv4(ip) => ip.is_loopback(),
-            Host::Ipv6(ip) => ip.is_loopback(),
-        };
         let excepts = |entry: &String| {
             !entry.is_empty() && name.strip_suffix(entry).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
         };
         let proxy = if request.forward.is_some() { &self.for_plain } else { &self.for_tunnels };
-        proxy.as_ref().filter(|_| !is_local && !self.exceptions.iter().any(excepts))
+        proxy.as_ref().filter(|_| !is_loopback(&request.host) && !self.exceptions.iter().any(excepts))
     }
 }
 
@@ -75,6 +71,10 @@ pub fn tunnel(proxy: &Url, request: &Request) -> io::Result<TcpStream> {
 
 #[cfg(test)]
 mod tests {
+    use std::net::TcpListener;
+
+    use url::Host;
+
     use super::*;
 
     fn route(variables: &[(&str, &str)], host: &str) -> Option<String> {
@@ -93,5 +93,26 @@ mod tests {
         }
         assert_eq!(route(&[variables[0], ("NO_PROXY", "*")], "example.test"), None);
         assert_eq!(route(&[], "example.test"), None);
+    }
+
+    #[test]
+    fn a_tunnel_logs_in_and_loses_no_byte() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let proxy = Url::parse(&format!("http://ann:a%40b@{}", listener.local_addr().unwrap())).unwrap();
+        let heads = std::thread::spawn(move || {
+            ["HTTP/1.1 200 OK\r\n\r\ngreeting", "HTTP/1.1 407 Who\r\n\r\n"].map(|reply| {
+                let (mut stream, _) = listener.accept().unwrap();
+                let head = request::read_head(&mut BufReader::new(&stream)).unwrap();
+                stream.write_all(reply.as_bytes()).unwrap();
+                String::from_utf8(head.join(&b'\n')).unwrap()
+            })
+        });
+        let request = Request { host: Host::parse("example.test").unwrap(), port: 22, forward: None };
+        assert_eq!(io::read_to_string(tunnel(&proxy, &request).unwrap()).unwrap(), "greeting");
+        assert!(tunnel(&proxy, &request).is_err());
+        let login = BASE64_STANDARD.encode("ann:a@b");
+        let expected =
+            format!("CONNECT example.test:22 HTTP/1.1\nHost: example.test:22\nProxy-Authorization: Basic {login}");
+        assert_eq!(heads.join().unwrap()[0], expected);
     }
 }
