@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Number, Value};
 use sha2::{Digest, Sha256};
 
-use super::{Classes, Scan, Scanner};
+use super::{Classes, Scan, Scanner, detect};
 
 const MAX_BYTES: usize = 4096;
 
@@ -70,6 +70,14 @@ pub fn name_of_field<'a>(object: &'a Map<String, Value>, key: &'a str) -> &'a st
     ["name", "key", "Name", "Key", "header"].iter().find_map(|label| object.get(*label)?.as_str()).unwrap_or(key)
 }
 
+/// The name that a list gives its item: `Cookie` in `["Cookie", ...]`. Without one, an item goes by the list's own name.
+pub fn name_of_item(items: &[Value], index: usize) -> Option<&str> {
+    match items {
+        [Value::String(name), _] if index == 1 && detect::is_header(name) => Some(name),
+        _ => None,
+    }
+}
+
 fn identity(text: &str) -> (*const u8, usize) {
     (text.as_ptr(), text.len())
 }
@@ -95,7 +103,11 @@ impl<'a> Masker<'a> {
                 masked => Node::Text(masked),
             },
             Value::String(text) => Node::Text(self.text(text, name)),
-            Value::Array(items) => Node::List(items.iter().map(|item| self.node(item, name)).collect()),
+            Value::Array(items) => {
+                let nodes =
+                    items.iter().enumerate().map(|(index, item)| self.node(item, name_of_item(items, index).or(name)));
+                Node::List(nodes.collect())
+            }
             Value::Object(object) => {
                 let mut masked_keys = 0;
                 let fields = object.iter().map(|(key, value)| {

@@ -1,7 +1,7 @@
 //! The kinds of sensitive value, their classes and their placeholders.
 
 use std::borrow::Cow;
-use std::ops::BitOr;
+use std::ops::{BitOr, Range};
 
 use crate::config::{Pattern, PatternClass};
 use crate::rules::{Rule, sensitive as rules};
@@ -106,7 +106,11 @@ impl FromIterator<Class> for Classes {
 
 /// The placeholders that stand in a text, brackets included.
 pub fn placeholders_in(text: &str) -> impl Iterator<Item = &str> {
-    memchr::memchr_iter(b'[', text.as_bytes()).filter_map(|at| placeholder_at(&text[at..]))
+    placeholder_ranges(text).map(|range| &text[range])
+}
+
+pub(super) fn placeholder_ranges(text: &str) -> impl Iterator<Item = Range<usize>> {
+    memchr::memchr_iter(b'[', text.as_bytes()).filter_map(|at| Some(at..at + placeholder_at(&text[at..])?.len()))
 }
 
 /// The placeholder that a text starts with.

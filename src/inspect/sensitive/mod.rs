@@ -5,16 +5,22 @@ mod json;
 mod kinds;
 mod lines;
 mod masked;
+mod plain;
 mod scan;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
 
 use regex::Regex;
 
-pub use json::{MaskedJson, name_of_field};
+pub use json::{MaskedJson, name_of_field, name_of_item};
 pub use kinds::{Class, Classes, Kind, placeholders_in};
 pub use lines::{LineMasker, mask_credentials};
 pub use masked::Masked;
 pub use scan::{Found, Scan};
 
+use self::plain::Plain;
 use crate::config::Pattern;
 
 /// The built-in detectors, whose tables are made at compile time, and the operator's patterns.
@@ -32,11 +38,22 @@ impl Scanner {
 
     /// Finds the values of the wanted classes. `name` is that of the argument or field that holds the text.
     pub fn scan<'a>(&'a self, text: &'a str, name: Option<&str>, wanted: Classes) -> Scan<'a> {
-        let mut values = detect::values(text, name, wanted);
+        let plain = Plain::new(text);
+        let mut values = detect::values(&plain, name, wanted);
         for (regex, kind) in self.patterns.iter().filter(|(_, kind)| wanted.contains(kind.class)) {
-            let matches = regex.captures_iter(text).filter_map(|groups| groups.get(1).or(groups.get(0)));
-            values.extend(matches.filter(|it| !it.is_empty()).map(|it| Found { range: it.range(), kind }));
+            values.extend(matches(regex, plain.as_str()).map(|range| Found { range, kind }));
         }
+        plain.locate_in_original(&mut values);
         Scan::new(text, wanted, values)
     }
+}
+
+/// The first group of each match, or all of it. Placeholders are left alone, so that masking twice changes nothing.
+fn matches(regex: &Regex, text: &str) -> impl Iterator<Item = Range<usize>> {
+    let mut placeholders = kinds::placeholder_ranges(text).peekable();
+    let ranges = regex.captures_iter(text).filter_map(|groups| Some(groups.get(1).or(groups.get(0))?.range()));
+    ranges.filter(move |range| {
+        while placeholders.next_if(|placeholder| placeholder.end < range.end).is_some() {}
+        !range.is_empty() && placeholders.peek().is_none_or(|placeholder| range.start < placeholder.start)
+    })
 }

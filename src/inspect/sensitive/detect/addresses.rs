@@ -5,8 +5,13 @@ use super::{Class, Search, is_one_of};
 use crate::inspect::sensitive::kinds::ADDRESS;
 
 /// Provinces and large cities: where an address starts, if it names one.
-const PLACES: &str = "北京 上海 天津 重庆 河北 山西 辽宁 吉林 黑龙江 江苏 浙江 安徽 福建 江西 山东 河南 湖北 湖南 广东 海南 四川 贵州 云南 陕西 \
-    甘肃 青海 台湾 内蒙古 广西 西藏 宁夏 新疆 香港 澳门 深圳 广州 杭州 南京 苏州 成都 武汉 西安 长沙 郑州 青岛 厦门 石家庄 哈尔滨 乌鲁木齐 呼和浩特";
+#[rustfmt::skip]
+const PLACES: &[&str] = &[
+    "北京", "上海", "天津", "重庆", "河北", "山西", "辽宁", "吉林", "黑龙江", "江苏", "浙江", "安徽", "福建",
+    "江西", "山东", "河南", "湖北", "湖南", "广东", "海南", "四川", "贵州", "云南", "陕西", "甘肃", "青海",
+    "台湾", "内蒙古", "广西", "西藏", "宁夏", "新疆", "香港", "澳门", "深圳", "广州", "杭州", "南京", "苏州",
+    "成都", "武汉", "西安", "长沙", "郑州", "青岛", "厦门", "石家庄", "哈尔滨", "乌鲁木齐", "呼和浩特",
+];
 const LEVELS: [char; 7] = ['省', '市', '区', '县', '镇', '乡', '旗'];
 const ROADS: &[&str] = &["路", "街", "道", "胡同", "巷", "弄", "里", "条", "村"];
 const ESTATES: &[&str] = &[
@@ -18,51 +23,12 @@ const UNITS: &[&str] =
     &["号楼", "号院", "单元", "号", "弄", "栋", "幢", "座", "层", "楼", "室", "户", "门", "期", "区", "组", "房"];
 
 /// Everyday words that end like a road or an estate.
+#[rustfmt::skip]
 const NOT_PLACES: &[&str] = &[
-    "知道",
-    "报道",
-    "频道",
-    "通道",
-    "渠道",
-    "轨道",
-    "赛道",
-    "跑道",
-    "管道",
-    "难道",
-    "味道",
-    "说道",
-    "写道",
-    "信道",
-    "车道",
-    "思路",
-    "线路",
-    "电路",
-    "铁路",
-    "链路",
-    "回路",
-    "套路",
-    "网路",
-    "走路",
-    "这里",
-    "那里",
-    "哪里",
-    "公里",
-    "家里",
-    "心里",
-    "手里",
-    "群里",
-    "表里",
-    "这条",
-    "那条",
-    "每条",
-    "逛街",
-    "数据中心",
-    "分区",
-    "时区",
-    "政府",
-    "家庭",
-    "邻居",
-    "缓冲区",
+    "知道", "报道", "频道", "通道", "渠道", "轨道", "赛道", "跑道", "管道", "难道", "味道", "说道", "写道", "信道",
+    "车道", "思路", "线路", "电路", "铁路", "链路", "回路", "套路", "网路", "走路", "这里", "那里", "哪里", "公里",
+    "家里", "心里", "手里", "群里", "表里", "这条", "那条", "每条", "逛街", "数据中心", "分区", "时区", "政府",
+    "家庭", "邻居", "缓冲区",
 ];
 /// After 号, these make it something other than a house.
 const NOT_HOUSES: &[&str] = &["线", "文", "令", "口", "出口", "站", "公告", "位", "车", "球", "机", "选手", "电池"];
@@ -77,8 +43,8 @@ fn is_han(character: char) -> bool {
     matches!(character, '\u{4e00}'..='\u{9fff}')
 }
 
-fn is_numeral(character: char) -> bool {
-    character.is_ascii_digit() || NUMERALS.contains(character)
+fn in_house_number(character: char) -> bool {
+    matches!(character, '0'..='9' | 'A'..='Z' | '-' | '附') || NUMERALS.contains(character)
 }
 
 fn strip_any<'a>(text: &'a str, endings: &[&str]) -> Option<&'a str> {
@@ -95,43 +61,50 @@ fn trim_back(text: &str, limit: usize, accepted: impl Fn(char) -> bool) -> &str 
 /// `at` is a unit such as 号 or 栋.
 pub(super) fn around_number(search: &mut Search, at: usize) -> Option<usize> {
     let (before, after) = search.text.split_at_checked(at)?;
-    let unit = UNITS.iter().find(|unit| after.starts_with(**unit))?;
     let before = before.strip_suffix(' ').unwrap_or(before);
-    let names = trim_back(before, 8, |c| is_numeral(c) || c.is_ascii_uppercase() || c == '-');
-    if names.len() == before.len() || NOT_HOUSES.iter().any(|word| after[unit.len()..].starts_with(word)) {
+    let number = Some(trim_back(before, 8, in_house_number).len()).filter(|&number| number < before.len())?;
+    let unit = UNITS.iter().find(|unit| after.starts_with(**unit))?;
+    if NOT_HOUSES.iter().any(|word| after[unit.len()..].starts_with(word)) {
         return None;
     }
-    let number = names.len();
-    let names = trim_back(names, 2, |c| " 甲乙丙".contains(c));
-    let beside_road = trim_back(names, 3, |c| "东西南北中段".contains(c) || NUMERALS.contains(c));
     let end = number + units_length(&search.text[number..]);
-    let road = strip_any(names, ROADS).or_else(|| strip_any(beside_road, ROADS));
-    let stem = road.or_else(|| strip_any(names, ESTATES).filter(|_| *unit != "号" || end > at + unit.len()));
-    let is_weak = road.is_some() && names.ends_with(['里', '条']) && *unit == "号" && end == at + unit.len();
-    let start = match (stem, start_of_levels(names)) {
-        // A date, as in 北京市3月5号.
-        (None, _) if names.ends_with(['月', '第', '字']) => return None,
-        (Some(_), Some((start, _))) | (None, Some((start, 2..))) => start,
-        (None, Some((start, 1))) if *unit != "号" => start,
-        (Some(stem), None) if !is_weak => start_of_name(stem, 4)?,
-        // A building and a flat are an address, whatever the estate is called.
-        (None, None)
-            if UNITS[..9].iter().filter(|unit| search.text[at..end].contains(**unit)).count() >= 2
-                && search.text[at..end].contains("单元") =>
-        {
-            start_of_name(names, 4).unwrap_or(number)
-        }
-        _ => return None,
-    };
-    let floor = search.found.last().map_or(0, |last| last.range.end).min(number);
+    let Some(start) = start_before(&search.text[..number], search.text.get(at..end)?) else { return Some(end) };
+    // The address before this one may end without punctuation.
+    let floor = search.found.last().map(|last| last.range.end).filter(|&end| end <= number).unwrap_or(0);
     Some(search.report(start.max(floor)..end, &ADDRESS))
 }
 
-/// The start of the name that a text ends with. If nothing marks it, the name is taken to be `usual` characters long.
-fn start_of_name(text: &str, usual: usize) -> Option<usize> {
+/// Where an address starts, given the text before its first number and the `units` after it. `None` if it is none.
+fn start_before(text: &str, units: &str) -> Option<usize> {
+    let names = trim_back(text, 2, |c| " 甲乙丙".contains(c));
+    // A lone 号 is also a day of the month, and the number of almost anything.
+    let is_lone = units == "号";
+    let beside_road = trim_back(names, 3, |c| "东西南北中段".contains(c) || NUMERALS.contains(c));
+    let road = strip_any(names, ROADS).or_else(|| strip_any(beside_road, ROADS));
+    let stem = road.or_else(|| strip_any(names, ESTATES).filter(|_| !is_lone));
+    match (stem, start_of_levels(names)) {
+        (None, _) if names.ends_with(['月', '第', '字']) => None,
+        (None, Some((_, 0))) => None,
+        (None, Some((_, 1))) if is_lone => None,
+        (_, Some((start, _))) => Some(start),
+        (Some(_), None) if is_lone && names.ends_with(['里', '条']) => None,
+        (Some(stem), None) => start_of_name(stem, 4),
+        // A building and a stairway are an address, whatever the estate is called.
+        (None, None) if units.contains("单元") && !units.starts_with("单元") => {
+            start_of_name(names, 4).or(Some(text.len()))
+        }
+        (None, None) => None,
+    }
+}
+
+/// The start of the name that a text ends with. It is `longest` characters long at most, and if nothing marks
+/// its start, two, as most names are.
+fn start_of_name(text: &str, longest: usize) -> Option<usize> {
     let in_name = |c| is_han(c) && !LEAD_INS.contains(c);
-    let marked = trim_back(text, usual + 3, in_name);
-    let start = if marked.ends_with(in_name) { trim_back(text, usual, in_name) } else { marked };
+    // As in 望溪大道 and 浦东新区.
+    let stem = trim_back(text, 1, |c| "大新花".contains(c));
+    let marked = trim_back(stem, longest, in_name);
+    let start = if marked.ends_with(in_name) { trim_back(stem, 2, in_name) } else { marked };
     (start.len() < text.len()).then_some(start.len())
 }
 
@@ -139,18 +112,12 @@ fn start_of_name(text: &str, usual: usize) -> Option<usize> {
 fn start_of_levels(names: &str) -> Option<(usize, usize)> {
     let start = trim_back(names, LONGEST_NAMES, |c| (is_han(c) && !LEAD_INS.contains(c)) || c == ' ').len();
     let window = &names[start..];
-    let levels = || {
-        window
-            .match_indices(LEVELS)
-            .map(|(at, _)| start + at)
-            .filter(|&at| !names[..at].ends_with(['小', '社', '园', '超', '城', '上']))
-    };
-    let place = PLACES.split(' ').filter_map(|place| window.find(place)).min().map(|at| start + at);
-    let level = levels().find_map(|at| start_of_name(&names[..at], 2));
-    let first = match (place, level) {
-        (Some(place), _) if levels().next().is_none_or(|level| place < level) => place,
-        _ => level?,
-    };
+    // Not 小区, 超市 and the like.
+    let is_level = |at: &usize| !names[..*at].ends_with(['小', '社', '园', '超', '上']);
+    let levels = || window.match_indices(LEVELS).map(|(at, _)| start + at).filter(is_level);
+    let before_levels = &names[start..levels().next().unwrap_or(names.len())];
+    let place = PLACES.iter().filter_map(|place| before_levels.find(place)).min().map(|at| start + at);
+    let first = place.or_else(|| levels().find_map(|at| start_of_name(&names[..at], 3)))?;
     Some((first, levels().count()))
 }
 
@@ -179,7 +146,7 @@ fn units_length(text: &str) -> usize {
 }
 
 fn strip_unit(text: &str) -> Option<&str> {
-    let number = text.chars().take(8).take_while(|&c| is_numeral(c) || c.is_ascii_uppercase() || "-附".contains(c));
+    let number = text.chars().take(8).take_while(|&c| in_house_number(c));
     let rest = &text[Some(number.map(char::len_utf8).sum()).filter(|length: &usize| *length > 0)?..];
     let rest = rest.strip_prefix(' ').unwrap_or(rest);
     UNITS.iter().find_map(|unit| rest.strip_prefix(unit))

@@ -62,7 +62,7 @@ impl Assignment {
             (Some((":", _)), _) if search.byte(sign_at + 1) == b':' => return None,
             (Some((":", link)), _) => (*link, type_end(search, sign_at + 1).unwrap_or(sign_at + 1), false),
             (Some((sign, link)), _) => (*link, sign_at + sign.len(), false),
-            (None, b'>') if sign_at == name_end => (Link::Setting, sign_at + 1, false),
+            (None, b'>') if sign_at == name_end && is_tag(search, name) => (Link::Setting, sign_at + 1, false),
             (None, b'(') if sign_at == name.end => (Link::Verb, sign_at + 1, true),
             (None, b',') if is_quote(search.byte(name.end)) => (Link::Verb, sign_at + 1, true),
             (None, _) if sign_at > name_end && search.byte(name.start) == b'-' => (Link::Setting, sign_at, false),
@@ -97,6 +97,7 @@ impl Assignment {
         let ends = |at: usize| match (search.byte(at), self.quote) {
             (byte, _) if !byte.is_ascii() || byte.is_ascii_control() => true,
             (byte, Some(quote)) => (byte == quote || byte == b' ') && search.plain.delimits(at, self.opener),
+            (b'&', None) if search.rest(at).starts_with(b"&quot;") => true,
             (b'&' | b';' | b',', None) => starts_next_field(search, at + 1) && search.plain.delimits(at, self.opener),
             (b'<', None) => search.byte(at + 1) == b'/' || search.rest(at).starts_with(b"<br"),
             (byte, None) => (is_quote(byte) || byte == b' ') && search.plain.delimits(at, self.opener),
@@ -142,6 +143,13 @@ impl Assignment {
     }
 }
 
+/// Not `Vec<Token>` or `:<password>`.
+fn is_tag(search: &Search, name: &Range<usize>) -> bool {
+    let before = search.byte_before(name.start.wrapping_sub(1));
+    search.byte(name.end) != b'>'
+        || (search.byte_before(name.start) == b'<' && !before.is_ascii_alphanumeric() && !b":=".contains(&before))
+}
+
 fn blanks_end(search: &Search, at: usize) -> usize {
     search.run_end(at, 32, |byte| matches!(byte, b' ' | b'\t'))
 }
@@ -157,7 +165,7 @@ fn value_label_end(search: &Search, name_end: usize) -> Option<usize> {
 fn type_end(search: &Search, colon_end: usize) -> Option<usize> {
     let start = blanks_end(search, colon_end);
     let end = search.run_end(start, 24, |byte| byte.is_ascii_alphabetic() || b"&[]<>?".contains(&byte));
-    search.rest(end).starts_with(b" = ").then_some(end + 2)
+    (search.byte(start) != b'[' && search.rest(end).starts_with(b" = ")).then_some(end + 2)
 }
 
 /// Whether `name=` or `name:` follows, so that the `&`, `;` or `,` before it is no part of a password.

@@ -28,7 +28,7 @@ const HEADERS: &[(&str, Header)] = &[
 ];
 
 /// Their credentials are lists of parameters.
-const LIST_SCHEMES: &[&str] = &["digest", "oauth", "hawk", "signature", "aws4-hmac-sha256", "tc3-hmac-sha256"];
+const LIST_SCHEMES: &[&str] = &["digest", "oauth", "hawk", "mac", "signature", "aws4-hmac-sha256", "tc3-hmac-sha256"];
 
 impl Header {
     fn named(name: &str) -> Option<Self> {
@@ -46,6 +46,7 @@ impl Header {
             let is_variable = word.contains('_') || is_one_of(word, &["token", "key", "string", "str", "null", "none"]);
             word.bytes().any(|byte| byte.is_ascii_alphanumeric())
                 && word.is_ascii()
+                && !word.contains("://")
                 && !values::is_stand_in(word)
                 && (values::is_secret(word) || (!values::is_code(word) && (!is_name || (is_alone && !is_variable))))
         };
@@ -63,6 +64,10 @@ impl Header {
             (Self::Key, _) => is_real(first, second.is_none() && (is_literal || first.len() >= 8)).then_some(1),
         }
     }
+}
+
+pub(in super::super) fn is_header(name: &str) -> bool {
+    Header::named(name).is_some()
 }
 
 pub(super) fn whole_text(search: &mut Search, name: &str, value: Range<usize>) {

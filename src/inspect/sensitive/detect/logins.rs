@@ -27,6 +27,7 @@ pub(super) fn in_url(search: &mut Search, at: usize) -> Option<usize> {
             // People leave these unescaped in passwords. After a host or a port they end the search.
             b'/' | b'?' | b'#' | b',' => match colon {
                 Some(colon) if sign.is_none() && is_password_start(&search.text[colon + 1..place]) => {}
+                _ if byte == b'#' && sign.is_some_and(|sign| !search.text[sign..place].contains('.')) => {}
                 _ => break,
             },
             b'[' if place == start => break,

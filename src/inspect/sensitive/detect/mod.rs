@@ -15,22 +15,24 @@ mod names;
 mod numbers;
 pub(super) mod pem;
 mod phones;
-mod plain;
+
 mod sieve;
 mod tokens;
 mod values;
 
 use std::ops::Range;
 
-use plain::Plain;
+pub(super) use headers::is_header;
 use sieve::Lead;
 
+use super::plain::Plain;
 use super::{Class, Classes, Found, Kind};
 
 /// The values of the wanted classes, in no order. They may overlap.
-pub(super) fn values(text: &str, name: Option<&str>, wanted: Classes) -> Vec<Found<'static>> {
-    let plain = Plain::new(text);
-    let mut search = Search { plain: &plain, text: plain.as_str(), name, wanted, found: Vec::new(), header_end: 0 };
+pub(super) fn values(plain: &Plain, name: Option<&str>, wanted: Classes) -> Vec<Found<'static>> {
+    // A list's name is read again for each of its items, so its length must not count.
+    let name = name.map(|name| &name[name.ceil_char_boundary(name.len().saturating_sub(named::LONGEST_NAME))..]);
+    let mut search = Search { plain, text: plain.as_str(), name, wanted, found: Vec::new(), header_end: 0 };
     if let Some(name) = name {
         named::whole_text(&mut search, name);
         addresses::whole_text(&mut search, name);
@@ -41,9 +43,7 @@ pub(super) fn values(text: &str, name: Option<&str>, wanted: Classes) -> Vec<Fou
             read_to[lead as usize] = search.follow(lead, at).unwrap_or(at);
         }
     });
-    let mut found = search.found;
-    plain.locate_in_original(&mut found);
-    found
+    search.found
 }
 
 struct Search<'a> {

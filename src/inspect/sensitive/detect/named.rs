@@ -8,7 +8,7 @@ use super::values::{self, JUDGED_BYTES};
 use super::{Class, Search, headers, is_base64, is_one_of, is_quote, is_url_safe, tokens};
 use crate::inspect::sensitive::kinds::{PASSWORD, SECRET, placeholder_at};
 
-const LONGEST_NAME: usize = 48;
+pub(super) const LONGEST_NAME: usize = 48;
 
 /// Words between `Authorization:` and the credential.
 pub(super) const SCHEMES: &[&str] = &["bearer", "basic", "token", "bot", "apikey", "key", "negotiate", "ntlm", "ssws"];
@@ -67,9 +67,13 @@ fn credential(search: &mut Search, name: &Range<usize>, meaning: Meaning) -> Opt
     if !search.wants(Class::Credential) {
         return None;
     }
-    let assignment = Assignment::after(search, name);
+    // `pass` is mostly a verb.
+    let is_verb =
+        names::words_from_last(&search.text[name.clone()]).next().is_some_and(|word| word.eq_ignore_ascii_case("pass"));
+    let assignment =
+        Assignment::after(search, name).filter(|it| !is_verb || !matches!(it.link, Link::Beside | Link::Verb));
     let value = assignment.and_then(|assignment| assigned(search, assignment, meaning));
-    let value = value.or_else(|| nearby(search, name).filter(|_| meaning != Meaning::Key))?;
+    let value = value.or_else(|| nearby(search, name).filter(|_| meaning != Meaning::Key && !is_verb))?;
     Some(report(search, value, meaning))
 }
 
@@ -101,13 +105,22 @@ fn assigned(search: &Search, mut assignment: Assignment, meaning: Meaning) -> Op
 /// In prose, `base64-encoded` or `RFC7519` follows a secret's name more often than a secret does.
 fn stands_out(value: &str, link: Link, before: u8) -> bool {
     let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
-    let in_chinese = !before.is_ascii();
-    let is_term = value.contains(['-', '_', '/']) || (!has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase));
-    let is_strong =
-        has(u8::is_ascii_digit) && has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase) && value.len() >= 8;
+    if link == Link::Beside
+        && before.is_ascii()
+        && (value.contains([',', '(', ')', ';', '[']) || value.starts_with(['*', '&']))
+    {
+        return false;
+    }
+    let (digit, upper, lower) = (has(u8::is_ascii_digit), has(u8::is_ascii_uppercase), has(u8::is_ascii_lowercase));
+    let is_term = value.contains(['-', '_', '/', ':']) || (upper && !lower);
+    let is_strong = digit
+        && upper
+        && lower
+        && value.len() >= 8
+        && (values::looks_random(value) || value.contains(['!', '@', '#', '$']));
     (value.len() >= 16 && values::is_secret(value))
-        || (is_strong && !value.contains('-'))
-        || ((link == Link::Verb || in_chinese) && !is_term)
+        || (is_strong && !value.contains(['-', '_']))
+        || ((link == Link::Verb || !before.is_ascii()) && !is_term)
 }
 
 fn is_credential(value: &str, meaning: Meaning) -> bool {

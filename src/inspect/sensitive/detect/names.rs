@@ -16,115 +16,28 @@ const SECRETS: &[&str] =
     &["secret", "apikey", "appkey", "authkey", "secretkey", "accesskey", "privatekey", "credential", "credentials"];
 
 /// Before `key`, these make it a secret.
+#[rustfmt::skip]
 const SECRET_KEYS: &[&str] = &[
-    "access",
-    "account",
-    "admin",
-    "aes",
-    "api",
-    "app",
-    "application",
-    "auth",
-    "client",
-    "consumer",
-    "deploy",
-    "encrypt",
-    "encryption",
-    "hmac",
-    "jwt",
-    "license",
-    "master",
-    "private",
-    "secret",
-    "security",
-    "service",
-    "session",
-    "shared",
-    "sign",
-    "signing",
-    "subscription",
-    "webhook",
+    "access", "account", "admin", "aes", "api", "app", "application", "auth", "client", "consumer", "deploy",
+    "encrypt", "encryption", "hmac", "jwt", "license", "master", "private", "secret", "security", "service",
+    "session", "shared", "sign", "signing", "subscription", "webhook",
 ];
 
 /// Before `key` or `token`, these make it a handle that the agent must be able to hand back, or public.
+#[rustfmt::skip]
 const HANDLES: &[&str] = &[
-    "cache",
-    "cancel",
-    "cancellation",
-    "continuation",
-    "cursor",
-    "dedup",
-    "delta",
-    "doc",
-    "document",
-    "file",
-    "folder",
-    "foreign",
-    "host",
-    "idempotency",
-    "lock",
-    "next",
-    "node",
-    "obj",
-    "object",
-    "page",
-    "pagination",
-    "paging",
-    "partition",
-    "prev",
-    "previous",
-    "primary",
-    "progress",
-    "pub",
-    "public",
-    "publishable",
-    "resume",
-    "row",
-    "site",
-    "skip",
-    "sort",
-    "spreadsheet",
-    "sync",
-    "task",
-    "wiki",
+    "cache", "cancel", "cancellation", "continuation", "cursor", "dedup", "delta", "doc", "document", "file",
+    "folder", "foreign", "host", "idempotency", "lock", "next", "node", "obj", "object", "page", "pagination",
+    "paging", "partition", "prev", "previous", "primary", "progress", "pub", "public", "publishable", "resume", "row",
+    "site", "skip", "sort", "spreadsheet", "sync", "task", "wiki",
 ];
 
 /// After a secret's name, these say that the value only describes it.
+#[rustfmt::skip]
 const DESCRIPTIONS: &[&str] = &[
-    "address",
-    "algorithm",
-    "arn",
-    "at",
-    "count",
-    "digest",
-    "dir",
-    "endpoint",
-    "env",
-    "expiry",
-    "field",
-    "file",
-    "fingerprint",
-    "format",
-    "hash",
-    "id",
-    "ids",
-    "len",
-    "length",
-    "mint",
-    "name",
-    "path",
-    "pattern",
-    "policy",
-    "prefix",
-    "re",
-    "ref",
-    "regex",
-    "sha",
-    "size",
-    "type",
-    "uri",
-    "url",
-    "version",
+    "address", "algorithm", "arn", "at", "count", "digest", "dir", "endpoint", "env", "expiry", "field", "file",
+    "fingerprint", "format", "hash", "id", "ids", "len", "length", "mint", "name", "path", "pattern", "policy",
+    "prefix", "re", "ref", "regex", "sha", "size", "type", "uri", "url", "version",
 ];
 
 const CHINESE: &[(&str, Meaning)] = &[
@@ -159,10 +72,10 @@ pub(super) fn meaning(name: &str) -> Option<Meaning> {
             return Some(Meaning::Secret);
         }
         if ends_with_any(word, &["token"]) {
-            return (!is_one_of(before, HANDLES)
-                && !ends_with_any(word, &["pagetoken", "nexttoken", "skiptoken", "deltatoken", "publickeytoken"])
-                && !name.ends_with("KeyToken"))
-            .then_some(Meaning::Secret);
+            let qualifier = Some(&word[..word.len() - "token".len()]).filter(|it| !it.is_empty()).unwrap_or(before);
+            // .NET's `PublicKeyToken` is a digest.
+            return (!is_one_of(qualifier, HANDLES) && !qualifier.eq_ignore_ascii_case("key"))
+                .then_some(Meaning::Secret);
         }
         if word.eq_ignore_ascii_case("key") || (is_last && word.eq_ignore_ascii_case("sk")) {
             let is_variable = is_last && name.contains('_') && !name.bytes().any(|byte| byte.is_ascii_lowercase());

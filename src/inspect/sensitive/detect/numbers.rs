@@ -88,14 +88,14 @@ pub(super) fn number(search: &mut Search, at: usize) -> Option<usize> {
     }
     let groups = Groups::read(search, at);
     let label = LazyCell::new(|| labels::before(search, at));
-    let mut numbers = groups.numbers(search, at).take_while(|number| number.digits.len() >= 7);
-    let by_shape = numbers.find_map(|number| Some((number.kind(search, || *label)?, number.end)));
+    let numbers = || groups.numbers(search, at).take_while(|number| number.digits.len() >= 7);
+    let by_shape = numbers().find_map(|number| Some((number.kind(search, || *label)?, number.end)));
     let by_label = || {
-        let number = groups.numbers(search, at).next().filter(|number| number.digits.len() >= 7)?;
+        let number = numbers().next()?;
         Some((number.labelled_kind(search, (*label)?)?, number.end))
     };
     let (kind, end) = by_shape.or_else(by_label)?;
-    drop(numbers);
+
     let start = if kind == &PHONE { phone_start(search, at, end) } else { at };
     Some(search.report(start..end, kind))
 }
@@ -137,7 +137,7 @@ impl Number<'_> {
         let is_plain = match label() {
             Some(label) if label == own_label => true,
             Some(Label::Other) if sizes.len() == 1 => false,
-            _ => search.starts_word(self.start) && !self.is_in_serial(search),
+            _ => search.starts_word(self.start) && !self.is_in_serial(search) && !self.is_binary_size(),
         };
         (is_plain && !self.is_fraction(search)).then_some(kind)
     }
@@ -160,7 +160,7 @@ impl Number<'_> {
 
     fn is_international(&self, search: &Search) -> bool {
         if search.byte_before(self.start) != b'+' {
-            let dialled = self.digits.strip_prefix(b"00").filter(|_| matches!(self.sizes, [3..=5, _, _, ..]));
+            let dialled = self.digits.strip_prefix(b"00").filter(|_| matches!(self.sizes, [3..=5, 1..=3, _, ..]));
             return dialled.is_some_and(phones::is_international)
                 && search.starts_word(self.start)
                 && !self.is_in_serial(search);
@@ -179,6 +179,11 @@ impl Number<'_> {
             && !self.written.contains('.')
     }
 
+    /// A whole number of mebibytes, or one byte less: 16 GiB is 17179869184.
+    fn is_binary_size(&self) -> bool {
+        self.written.parse::<u64>().is_ok_and(|number| (number + 1) % (1 << 20) <= 1)
+    }
+
     fn is_fraction(&self, search: &Search) -> bool {
         let after_point = search.byte_before(self.start) == b'.' && search.byte_before(self.start - 1).is_ascii_digit();
         after_point || (search.byte(self.end) == b'.' && search.byte(self.end + 1).is_ascii_digit())
@@ -186,26 +191,21 @@ impl Number<'_> {
 
     /// Joined to more digits or capitals, as in `SN-13812345678-01` or a UUID; or one stretch of a longer row of groups.
     fn is_in_serial(&self, search: &Search) -> bool {
-        let is_serial = |part: &str| {
-            part.bytes().any(|byte| byte.is_ascii_digit())
-                || (!part.is_empty() && part.bytes().all(|byte| byte.is_ascii_uppercase()))
-        };
-        let part_before =
-            || &search.text[search.run_start(self.start - 1, 16, |byte| byte.is_ascii_alphanumeric())..self.start - 1];
-        let part_after =
-            || &search.text[self.end + 1..search.run_end(self.end + 1, 16, |byte| byte.is_ascii_alphanumeric())];
-        let in_row = self.sizes.len() > 3 && search.found.last().is_none_or(|last| last.range.end + 1 != self.start);
-        let joined_before = match search.byte_before(self.start) {
-            b'-' | b'_' => is_serial(part_before()),
-            b' ' => {
-                in_row
-                    && part_before().len() == 4
-                    && part_before().bytes().all(|byte| byte.is_ascii_hexdigit())
-                    && is_serial(part_before())
+        let joins = |joint: u8, part: &str| {
+            let all = |test: fn(&u8) -> bool| !part.is_empty() && part.as_bytes().iter().all(test);
+            let has_digit = part.bytes().any(|byte| byte.is_ascii_digit());
+            match joint {
+                b'-' | b'_' => has_digit || all(u8::is_ascii_uppercase),
+                b' ' => self.sizes == [4; 4] && part.len() == 4 && has_digit && all(u8::is_ascii_hexdigit),
+                _ => false,
             }
-            _ => false,
         };
-        joined_before || (matches!(search.byte(self.end), b'-' | b'_') && is_serial(part_after()))
+        let in_part = |byte: u8| byte.is_ascii_alphanumeric();
+        let before = self.start.saturating_sub(1);
+        let part_before = search.text.get(search.run_start(before, 16, in_part)..before);
+        let part_after = search.text.get(self.end + 1..search.run_end(self.end + 1, 16, in_part));
+        part_before.is_some_and(|part| joins(search.byte(before), part))
+            || part_after.is_some_and(|part| joins(search.byte(self.end), part))
     }
 }
 

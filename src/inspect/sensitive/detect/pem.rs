@@ -16,7 +16,10 @@ pub(super) fn block(search: &mut Search, at: usize) -> Option<usize> {
     let (mut body, mut next) = (None::<Range<usize>>, after);
     let closed = loop {
         let limit = body.as_ref().map_or(after + FIRST_GAP, |body| body.end + GAP);
-        next = search.run_end(next, limit.saturating_sub(next), |byte| !is_base64(byte) && byte != b'-');
+        next = search.run_end(next, limit.saturating_sub(next), |byte| !is_base64(byte) && !b"-[".contains(&byte));
+        if search.rest(next).starts_with(PRIVATE_KEY.placeholder.as_bytes()) {
+            break false;
+        }
         if next >= limit.min(search.text.len()) || search.rest(next).starts_with(b"----") {
             break search.rest(search.run_end(next, 6, |byte| b"- ".contains(&byte))).starts_with(b"END");
         }

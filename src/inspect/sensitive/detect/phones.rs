@@ -49,11 +49,11 @@ pub(super) fn is_chinese_mobile(digits: &[u8], groups: &[u8]) -> bool {
 
 /// As in `010-62345678` and `0571-8765-4321`.
 pub(super) fn is_chinese_landline(digits: &[u8], groups: &[u8]) -> bool {
-    match (digits, groups) {
-        ([b'0', b'1', b'0', b'2'..=b'9', ..] | [b'0', b'2', _, b'2'..=b'9', ..], [3, 8] | [3, 4, 4]) => true,
-        ([b'0', b'3'..=b'9', _, _, b'2'..=b'9', ..], [4, 7 | 8] | [4, 4, 4]) => true,
-        _ => false,
-    }
+    matches!(
+        (digits, groups),
+        ([b'0', b'1', b'0', b'2'..=b'9', ..] | [b'0', b'2', _, b'2'..=b'9', ..], [3, 8] | [3, 4, 4])
+            | ([b'0', b'3'..=b'9', _, _, b'2'..=b'9', ..], [4, 7 | 8] | [4, 4, 4])
+    )
 }
 
 /// As in `(415) 555-2671` and `1-415-555-2671`.

@@ -46,9 +46,9 @@ fn is_words(body: &str) -> bool {
 fn find(search: &Search, at: usize) -> Option<(Range<usize>, &'static Kind)> {
     let rest = search.rest(at);
     let first = rest.first()?;
-    let shapes =
+    let mut shapes =
         SHAPES.iter().filter(|shape| shape.prefix.as_bytes()[0] == *first && rest.starts_with(shape.prefix.as_bytes()));
-    shapes.into_iter().find_map(|shape| Some((shape.find(search, at)?, shape.kind)))
+    shapes.find_map(|shape| Some((shape.find(search, at)?, shape.kind)))
 }
 
 pub(super) fn issued(search: &mut Search, at: usize) -> Option<usize> {
@@ -70,9 +70,10 @@ fn secret_beside(search: &Search, key_end: usize) -> Option<Range<usize>> {
     (is_secret && find(search, start).is_none()).then_some(start..end)
 }
 
-/// Whether a value is, as a whole, a token that has a kind of its own.
+/// Whether a value is a token that has a kind of its own, perhaps with a scope after it, as in a signed URL.
 pub(super) fn is_known(search: &Search, value: &Range<usize>) -> bool {
-    let issued = || find(search, value.start).is_some_and(|(range, _)| range.end >= value.end);
+    let issued =
+        || find(search, value.start).is_some_and(|(range, _)| range.end >= value.end || search.byte(range.end) == b'/');
     jwt_end(search, value.start).is_ok_and(|end| end >= value.end) || issued()
 }
 

@@ -26,10 +26,12 @@ const STAND_INS: &[&str] = &[
     "...",
     "${",
     "{{",
+    "&lt;",
+    "&#x3c;",
 ];
 
-/// Pieces of regular expressions and URLs.
-const SYNTAX: &[&str] = &["a-z", "0-9]", "]+", "]*", "(?", ".*", "://", "::", "->"];
+/// Pieces of regular expressions and code.
+const SYNTAX: &[&str] = &["a-z", "0-9]", "]+", "]*", "(?", ".*", "::", "->", "&&", "||", "!="];
 
 /// Whether neighbouring characters mostly don't go together as they do in words.
 ///
@@ -48,7 +50,8 @@ pub(super) fn looks_random(value: &str) -> bool {
 
 /// 0 to 2, or `None` for a pair that says nothing.
 fn oddness(first: u8, second: u8) -> Option<usize> {
-    let joins = |byte: u8| matches!(byte, b'_' | b'-' | b'.' | b'/' | b':' | b'=' | b' ');
+    let joins =
+        |byte: u8| !byte.is_ascii_alphanumeric() && !matches!(byte, b'!' | b'@' | b'#' | b'$' | b'%' | b'^' | b'+');
     if joins(first) || joins(second) || (first.is_ascii_digit() && second.is_ascii_digit()) {
         return None;
     }
@@ -79,10 +82,14 @@ pub(super) fn is_stand_in(value: &str) -> bool {
         [b'<', .., b'>'] | [b'{', .., b'}'] | [b'[', .., b']'] | [b'%', .., b'%'] | [b'%', _] => true,
         [b'$' | b'%', b'(', ..] | [b'#', b'{', ..] | [b'.' | b'~', b'/', ..] => true,
         [b'$', name @ ..] if name.iter().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_')) => true,
+        [b'<', ..] if value.contains('>') => true,
         [b'$' | b'/' | b'<' | b'{' | b'[', ..] => !looks_random(&value[1..]),
         _ => false,
     };
-    by_shape || contains_any(value, STAND_INS)
+    // A long key now and then spells one of the words by chance.
+    let is_key =
+        || value.len() >= 32 && value.bytes().all(super::is_base64) && looks_random(value) && !value.contains("xxxxx");
+    by_shape || (contains_any(value, STAND_INS) && !is_key())
 }
 
 /// An expression, as opposed to a value that was written without quotes.
@@ -103,9 +110,10 @@ pub(super) fn is_code(value: &str) -> bool {
 
 /// A value that a machine chose.
 pub(super) fn is_secret(value: &str) -> bool {
-    // Addresses of crypto tokens, and digests.
-    let public =
-        (value.len() == 42 && value.starts_with("0x")) || value.starts_with("sha256") || value.starts_with("sha512");
+    // Constants, addresses of crypto tokens, and digests.
+    let public = (matches!(value.len(), 0..=20 | 42) && value.starts_with("0x"))
+        || value.starts_with("sha256")
+        || value.starts_with("sha512");
     value.len() >= 12 && looks_random(value) && !public && !is_stand_in(value) && !is_syntax(value)
 }
 
@@ -113,7 +121,7 @@ fn is_syntax(value: &str) -> bool {
     let symbols = value.bytes().take(JUDGED_BYTES).filter(|byte| !byte.is_ascii_alphanumeric()).count();
     symbols * 2 > value.len().min(JUDGED_BYTES)
         || (symbols > 1 && contains_any(value, SYNTAX) && symbols * 4 > value.len())
-        || value.contains("://")
+        || ["://", "\\x", "\\u", "()", "\\&"].iter().any(|piece| value.contains(piece))
 }
 
 /// So plainly random that a weak hint is enough. Hashes and UUIDs are not: they have only one case.
