@@ -1,6 +1,31 @@
 //! Decides what becomes of a message. Nothing here does I/O.
 
+mod arguments;
+mod channels;
 pub mod code;
+mod definition;
+mod edits;
+mod embedded;
+mod findings;
+mod inspector;
+mod masking;
+mod paths;
+mod policy;
+mod programs;
+pub mod refusal;
+mod results;
+mod roles;
+mod schema;
 pub mod sensitive;
+mod tool;
+mod urls;
 pub mod verdict;
 pub mod workspace;
+
+pub use definition::clean_definition;
+pub use inspector::{Inspector, Surroundings};
+pub use masking::Placeholders;
+pub use tool::Tool;
+pub use verdict::{Decision, Screened};
+
+type Object = serde_json::Map<String, serde_json::Value>;

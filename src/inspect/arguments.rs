@@ -1,0 +1,271 @@
+//! Walks a client's values to every depth, and sends each string through the gates that its role calls for.
+
+use serde_json::Value;
+
+use super::code::Language;
+use super::edits::Edits;
+use super::embedded::{Allowance, TooComplex};
+use super::findings::Findings;
+use super::masking::{self, Handling};
+use super::paths::{self, PathGate};
+use super::programs::{self, CodeGate};
+use super::roles::{self, Access, Purpose, Usage};
+use super::schema::PlaceId;
+use super::sensitive::{Classes, Scan, Scanner, name_of_field};
+use super::tool::Input;
+use super::urls::{self, Target};
+use super::{Object, Surroundings};
+use crate::rules::call;
+
+/// A shorter text is scanned again for the log, which is cheaper than remembering its scan.
+const MIN_REUSED_BYTES: usize = 24;
+
+pub struct Walk<'a> {
+    pub scanner: &'a Scanner,
+    pub surroundings: &'a Surroundings,
+    pub input: &'a Input,
+    pub findings: Findings<'a>,
+    pub paths: PathGate<'a>,
+    pub code: CodeGate<'a>,
+    pub allowance: Allowance,
+}
+
+/// What a walk leaves to be done with the value that it borrowed.
+#[derive(Default)]
+pub struct Reading<'v> {
+    pub scans: Vec<Scan<'v>>,
+    pub edits: Edits,
+}
+
+impl Reading<'_> {
+    /// Ends the borrow, so that the edits can be made.
+    pub fn into_edits(self) -> Edits {
+        self.edits
+    }
+}
+
+/// Where a value stands.
+#[derive(Clone, Copy, Default)]
+pub struct Position<'v> {
+    place: PlaceId,
+    usage: Usage,
+    /// Context for the detectors.
+    name: Option<&'v str>,
+    /// What a relative path starts from, if a sibling says so.
+    directory: Option<&'v str>,
+    /// The strings of JSON that it lies in.
+    layers: u8,
+    /// Nothing here is run or opened, so it is only masked.
+    inert: bool,
+}
+
+impl<'v> Position<'v> {
+    pub fn arguments() -> Self {
+        Self { place: PlaceId::ROOT, ..Self::default() }
+    }
+
+    pub fn url() -> Self {
+        Self { usage: Usage { purpose: Purpose::Url, access: Access::Read, settled: true }, ..Self::default() }
+    }
+
+    pub fn inert(name: &'v str) -> Self {
+        Self { name: Some(name), inert: true, usage: Usage { settled: true, ..Usage::default() }, ..Self::default() }
+    }
+
+    fn with(self, purpose: Purpose) -> Self {
+        Self { usage: Usage { purpose, ..self.usage }, ..self }
+    }
+}
+
+impl<'a> Walk<'a> {
+    pub fn value<'v>(&mut self, value: &'v Value, at: Position<'v>, reading: &mut Reading<'v>)
+    where
+        'a: 'v,
+    {
+        match value {
+            Value::String(text) => self.string(text, at, reading),
+            Value::Number(number) if masking::may_be_personal(number.as_str(), at.name) => {
+                self.string(number.as_str(), at.with(Purpose::Text), reading);
+            }
+            Value::Array(items) => {
+                let mut at = at;
+                if at.usage.purpose == Purpose::Code(Language::Shell) && programs::is_argv(items) {
+                    self.code.check_command(None, value, &mut self.findings);
+                    // In `commands`, the first of several lines may be a single word.
+                    if !at.name.is_some_and(|name| name.ends_with("ands") || name.ends_with("cmds")) {
+                        at = at.with(Purpose::Arguments);
+                    }
+                }
+                let place = self.input.outline().place(at.place);
+                for (index, item) in items.iter().enumerate() {
+                    self.value(item, Position { place: place.item(index), ..at }, reading);
+                }
+            }
+            Value::Object(object) => self.object(object, at, reading),
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+    }
+
+    fn object<'v>(&mut self, object: &'v Object, at: Position<'v>, reading: &mut Reading<'v>)
+    where
+        'a: 'v,
+    {
+        let place = self.input.outline().place(at.place);
+        for (key, value) in object {
+            // A map from file names to what they hold.
+            let declared = place.fields.contains_key(key);
+            let names_file =
+                !declared && matches!(at.usage.purpose, Purpose::Path | Purpose::File) && key.contains(['.', '/']);
+            if !declared {
+                let purpose = if names_file { Purpose::Path } else { Purpose::Text };
+                self.string(key, Position { name: None, ..at.with(purpose) }, reading);
+            }
+            let mark = self.findings.enter(key);
+            let usage = match names_file {
+                true => Usage { purpose: Purpose::FileContent, settled: true, ..at.usage },
+                false => self.usage(object, key, at),
+            };
+            if usage.purpose == Purpose::Arguments && !usage.settled {
+                self.code.check_command(roles::program_in(object), value, &mut self.findings);
+            }
+            let is_path = matches!(usage.purpose, Purpose::Path | Purpose::File | Purpose::Location);
+            let directory = is_path.then(|| roles::stated_directory(object, key)).flatten().or(at.directory);
+            let name = Some(name_of_field(object, key));
+            self.value(value, Position { place: place.field(key), usage, name, directory, ..at }, reading);
+            self.findings.leave(mark);
+        }
+    }
+
+    /// The config's role for a field, else the one that it inherits, else the one that is inferred.
+    fn usage(&self, object: &Object, key: &str, parent: Position) -> Usage {
+        let role = self.findings.policy.role(&self.findings.argument).filter(|_| !parent.inert);
+        if parent.usage.settled && role.is_none() {
+            return parent.usage;
+        }
+        let Input { traits, usages, .. } = self.input;
+        let outline = self.input.outline();
+        let place = outline.place(parent.place);
+        let schema = outline.place(place.field(key));
+        let field = place.fields.get(key);
+        let usage = match field {
+            Some(field) => *usages[field.number]
+                .get_or_init(|| roles::infer(key, schema, &|name| place.fields.contains_key(name), traits)),
+            None => roles::infer(key, schema, &|name| object.contains_key(name), traits),
+        };
+        let purpose = match (usage.purpose, parent.usage.purpose) {
+            _ if let Some(role) = role => return Usage { purpose: role.into(), settled: true, ..usage },
+            (Purpose::Code(_) | Purpose::AnyCode, _) => roles::in_stated_language(object, usage.purpose),
+            (Purpose::Text, Purpose::Path | Purpose::File) if !usage.settled => Purpose::Location,
+            (Purpose::Text, Purpose::AnyCode) if field.is_none() && !usage.settled => Purpose::AnyCode,
+            (purpose, _) => purpose,
+        };
+        Usage { purpose, ..usage }
+    }
+
+    fn string<'v>(&mut self, original: &'v str, at: Position<'v>, reading: &mut Reading<'v>)
+    where
+        'a: 'v,
+    {
+        let purpose = self.purpose_of(original, at.usage.purpose);
+        let writes = self.check_code(purpose, original);
+        let is_stored = writes || purpose == Purpose::FileContent;
+        if is_stored || matches!(purpose, Purpose::Code(Language::Shell) | Purpose::Arguments) {
+            self.surroundings.placeholders.guard(original, &mut self.findings);
+        }
+        let is_literal = is_stored || purpose == Purpose::Path;
+        let handling = match self.surroundings.local {
+            true if is_literal || purpose == Purpose::Code(Language::Sql) => Handling::Keep,
+            false if is_literal => Handling::Refuse,
+            _ => Handling::Mask,
+        };
+        let scan = self.scanner.scan(original, at.name, Classes::ALL);
+        let mut edited = masking::toward_server(&scan, handling, &mut self.findings);
+        if original.len() >= MIN_REUSED_BYTES {
+            reading.scans.push(scan);
+        }
+        if let Some(masked) = &edited {
+            self.check_code(purpose, masked);
+        }
+        if matches!(purpose, Purpose::Text | Purpose::Path | Purpose::Url) {
+            edited = self.embedded(original, edited, at, handling);
+        }
+        if !at.inert {
+            edited = self.check_location(purpose, edited.as_deref().unwrap_or(original), at).or(edited);
+        }
+        if let Some(edited) = edited {
+            reading.edits.replace(original, edited);
+        }
+    }
+
+    /// Settles what only the value can tell.
+    fn purpose_of(&mut self, text: &str, purpose: Purpose) -> Purpose {
+        match purpose {
+            Purpose::File if text.len() <= paths::MAX_PATH_BYTES && !text.trim_end().contains('\n') => Purpose::Path,
+            Purpose::Location if paths::is_spelled_as_path(text) => Purpose::Path,
+            Purpose::Url if paths::after_file_scheme(text).is_some() => Purpose::Path,
+            Purpose::Query if self.code.is_sql(text) => Purpose::Code(Language::Sql),
+            Purpose::File | Purpose::Location | Purpose::Query => Purpose::Text,
+            purpose => purpose,
+        }
+    }
+
+    /// Returns whether the text is SQL that writes.
+    fn check_code(&mut self, purpose: Purpose, text: &str) -> bool {
+        match purpose {
+            Purpose::Code(language) => self.code.check(Some(language), text, &mut self.findings),
+            Purpose::AnyCode => self.code.check(None, text, &mut self.findings),
+            _ => false,
+        }
+    }
+
+    /// Returns the text to forward, if it is a path that starts with `~`.
+    fn check_location(&mut self, purpose: Purpose, text: &str, at: Position) -> Option<String> {
+        let findings = &mut self.findings;
+        if findings.policy.strict_traversal() && paths::mentions_traversal(text) {
+            findings.add(&call::PATH_TRAVERSAL, None);
+        }
+        match purpose {
+            Purpose::Path if !text.is_empty() => {
+                self.paths.claim(text, at.directory, at.usage.access, findings);
+                return self.paths.expanded(text);
+            }
+            Purpose::Text | Purpose::Url | Purpose::AnyCode if paths::is_stray_path(text) => {
+                self.paths.claim(text, at.directory, Access::Read, findings);
+            }
+            Purpose::Url => match urls::target(text) {
+                Target::File(uri) => self.paths.claim(&uri, None, at.usage.access, findings),
+                Target::Script(code) => _ = self.code.check(Some(Language::JavaScript), &code, findings),
+                Target::Network(host, port) => {
+                    urls::judge(&host, port, self.surroundings.allow_hosts.as_deref(), findings)
+                }
+                Target::Other => {}
+            },
+            _ => {}
+        }
+        None
+    }
+
+    /// Inspects the JSON that a string may spell. `masked` is the string masked as plain text.
+    fn embedded(&mut self, text: &str, masked: Option<String>, at: Position, handling: Handling) -> Option<String> {
+        let mut parsed = match self.allowance.parse(text, at.layers) {
+            Ok(Some(parsed)) => parsed,
+            Ok(None) => return masked,
+            Err(TooComplex) => {
+                self.findings.add(&call::LIMIT_COMPLEXITY, Some("JSON in a string is too deep or too large".into()));
+                return masked;
+            }
+        };
+        let mut reading = Reading::default();
+        self.value(&parsed, Position { layers: at.layers + 1, ..at }, &mut reading);
+        let mut edits = reading.into_edits();
+        // Where masking the plain text came to the same, that version keeps its layout.
+        let same =
+            |masked: &String, parsed: &Value| serde_json::from_str::<Value>(masked).is_ok_and(|it| it == *parsed);
+        if !edits.apply(&mut parsed) || masked.as_ref().is_some_and(|masked| same(masked, &parsed)) {
+            return masked;
+        }
+        let written = parsed.to_string();
+        let scan = self.scanner.scan(&written, at.name, Classes::ALL);
+        masking::toward_server(&scan, handling, &mut self.findings).or(Some(written))
+    }
+}

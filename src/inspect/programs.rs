@@ -1,0 +1,72 @@
+//! The code gate: hands code to the checker within the limits, and turns its report into findings.
+
+use std::time::Instant;
+
+use serde_json::Value;
+
+use super::code::{Checker, Language, Options, Report};
+use super::findings::Findings;
+use crate::rules::call;
+
+pub struct CodeGate<'a> {
+    pub checker: &'a mut Checker,
+    pub max_bytes: usize,
+    pub deadline: Instant,
+}
+
+impl CodeGate<'_> {
+    /// Returns whether the code is SQL that writes.
+    pub fn check(&mut self, language: Option<Language>, text: &str, findings: &mut Findings) -> bool {
+        // Most values of an argument that is only perhaps code are identifiers, such as `SKU-1042`.
+        let is_bare = || text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'));
+        match language {
+            Some(language) => self.run(text.len(), findings, |checker, options| checker.check(language, text, options)),
+            None if is_bare() => false,
+            None => self.run(text.len(), findings, |checker, options| checker.check_unknown(text, options)),
+        }
+    }
+
+    pub fn is_sql(&mut self, text: &str) -> bool {
+        self.checker.is_sql(&text[..text.floor_char_boundary(self.max_bytes)])
+    }
+
+    /// A command whose arguments come as a list or as one string, after its program if that is given apart.
+    pub fn check_command(&mut self, program: Option<&str>, arguments: &Value, findings: &mut Findings) {
+        let listed = arguments.as_array().into_iter().flatten().filter_map(Value::as_str);
+        let line = match (program, arguments) {
+            (Some(program), Value::String(rest)) => format!("{program} {rest}"),
+            (Some(start), _) if start.contains(char::is_whitespace) => format!("{start} {}", shell_words::join(listed)),
+            _ => {
+                let words: Vec<_> = program.into_iter().chain(listed).collect();
+                let bytes = words.iter().map(|word| word.len() + 1).sum();
+                self.run(bytes, findings, |checker, options| checker.check_argv(&words, options));
+                return;
+            }
+        };
+        self.check(Some(Language::Shell), &line, findings);
+    }
+
+    fn run(
+        &mut self,
+        bytes: usize,
+        findings: &mut Findings,
+        check: impl FnOnce(&mut Checker, &Options) -> Report,
+    ) -> bool {
+        if bytes > self.max_bytes || Instant::now() > self.deadline {
+            findings.add(if bytes > self.max_bytes { &call::LIMIT_CODE_SIZE } else { &call::LIMIT_TIME }, None);
+            return false;
+        }
+        let (strict, sql_read_only) = (findings.policy.strict_code(), findings.policy.read_only_sql());
+        let report = check(self.checker, &Options { strict, sql_read_only, deadline: self.deadline });
+        for finding in &report.findings {
+            let place = format!("line {}, column {}", finding.line, finding.column);
+            findings.add(finding.rule, (finding.rule.family() != "limit").then_some(place));
+        }
+        report.writes
+    }
+}
+
+/// Whether a list is the words of one command, rather than several command lines.
+pub fn is_argv(items: &[Value]) -> bool {
+    items.len() > 1 && items[0].as_str().is_some_and(|program| !program.contains(char::is_whitespace))
+}

@@ -1,0 +1,254 @@
+//! What a schema says about each place in a value, with its references and combinators flattened.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ptr;
+
+use jsonschema::{JsonType, JsonTypeSet};
+use percent_encoding::percent_decode_str;
+use regex::{Regex, RegexBuilder};
+use serde_json::Value;
+
+/// Flattening can be exponential in the size of a schema.
+const MAX_STEPS: usize = 500_000;
+const MAX_COMBINATOR_DEPTH: usize = 64;
+/// What compiling a key's pattern counts for.
+const PATTERN_STEPS: usize = 2000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PlaceId(usize);
+
+impl PlaceId {
+    /// A place that the schema says nothing about.
+    pub const ANYTHING: Self = Self(0);
+    pub const ROOT: Self = Self(1);
+}
+
+pub struct Outline {
+    places: Vec<Place>,
+    /// How many fields all places have together.
+    pub field_count: usize,
+}
+
+#[derive(Default)]
+pub struct Place {
+    pub fields: BTreeMap<String, Field>,
+    key_patterns: Vec<Regex>,
+    other_fields: PlaceId,
+    first_items: Vec<PlaceId>,
+    other_items: PlaceId,
+    /// Its fields are declared, and no others are allowed in so many words.
+    closed: bool,
+    types: Option<JsonTypeSet>,
+    pub subschemas: usize,
+    pub description: String,
+    /// `format` or `contentMediaType`.
+    pub format: String,
+    /// Its values are listed.
+    pub enumerated: bool,
+}
+
+pub struct Field {
+    pub place: PlaceId,
+    /// Unique in the outline, and below its `field_count`.
+    pub number: usize,
+}
+
+impl Place {
+    pub fn field(&self, key: &str) -> PlaceId {
+        self.fields.get(key).map_or(self.other_fields, |field| field.place)
+    }
+
+    pub fn item(&self, position: usize) -> PlaceId {
+        self.first_items.get(position).copied().unwrap_or(self.other_items)
+    }
+
+    pub fn keeps(&self, key: &str) -> bool {
+        !self.closed || self.fields.contains_key(key) || self.key_patterns.iter().any(|pattern| pattern.is_match(key))
+    }
+
+    pub fn admits(&self, kind: JsonType) -> bool {
+        self.types.is_none_or(|types| types.contains(kind))
+    }
+}
+
+/// Admits anything.
+impl Default for Outline {
+    fn default() -> Self {
+        Self { places: vec![Place::default(), Place::default()], field_count: 0 }
+    }
+}
+
+impl Outline {
+    /// `None` if the schema is too complex.
+    pub fn of(schema: &Value) -> Option<Self> {
+        let mut builder =
+            Builder { root: schema, ids: HashMap::new(), sets: Vec::new(), facts: HashMap::new(), steps: 0, fields: 0 };
+        builder.id(Vec::new());
+        builder.id(vec![schema]);
+        let mut places = Vec::new();
+        while let Some(set) = builder.sets.get(places.len()).cloned() {
+            places.push(builder.place(&set, places.len() == PlaceId::ROOT.0)?);
+        }
+        Some(Self { places, field_count: builder.fields })
+    }
+
+    pub fn place(&self, id: PlaceId) -> &Place {
+        &self.places[id.0]
+    }
+}
+
+/// A place stands for the set of subschemas that can apply there, so a recursive schema has finitely many.
+struct Builder<'s> {
+    root: &'s Value,
+    ids: HashMap<Vec<*const Value>, PlaceId>,
+    sets: Vec<Vec<&'s Value>>,
+    facts: HashMap<*const Value, Facts>,
+    steps: usize,
+    fields: usize,
+}
+
+/// What holds for every value that meets a subschema.
+#[derive(Clone, Copy, Default)]
+struct Facts {
+    types: Option<JsonTypeSet>,
+    declares_fields: bool,
+}
+
+impl<'s> Builder<'s> {
+    fn id(&mut self, set: Vec<&'s Value>) -> PlaceId {
+        self.steps += set.len();
+        let mut addresses: Vec<_> = set.iter().map(|schema| ptr::from_ref(*schema)).collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+        *self.ids.entry(addresses).or_insert_with(|| {
+            self.sets.push(set);
+            PlaceId(self.sets.len() - 1)
+        })
+    }
+
+    fn place(&mut self, set: &[&'s Value], is_root: bool) -> Option<Place> {
+        let all = self.applicable(set);
+        let each = |keyword: &'static str| all.iter().filter_map(move |schema| schema.get(keyword));
+        let entries = |keyword| each(keyword).filter_map(Value::as_object).flatten();
+        let text = |keyword| each(keyword).find_map(Value::as_str).map(|text| text.chars().take(400).collect());
+
+        let mut declared: BTreeMap<&str, Vec<&Value>> = BTreeMap::new();
+        entries("properties").for_each(|(key, schema)| declared.entry(key).or_default().push(schema));
+        let required = each("required").chain(entries("dependentRequired").map(|(_, keys)| keys));
+        for key in required.filter_map(Value::as_array).flatten().filter_map(Value::as_str) {
+            declared.entry(key).or_default();
+        }
+        let others = each("additionalProperties").chain(each("unevaluatedProperties")).filter(|it| *it != false);
+        let tuples: Vec<_> = each("prefixItems").chain(each("items")).filter_map(Value::as_array).collect();
+        let items = each("items").chain(each("additionalItems")).filter(|schema| schema.is_object());
+        let longest = tuples.iter().map(|tuple| tuple.len()).max().unwrap_or(0);
+
+        self.steps += all.len() + declared.len() + longest * tuples.len();
+        self.steps += entries("patternProperties").count() * PATTERN_STEPS;
+        if self.steps > MAX_STEPS {
+            return None;
+        }
+        let key_patterns: Result<Vec<_>, _> =
+            entries("patternProperties").map(|(key, _)| RegexBuilder::new(key).size_limit(1 << 20).build()).collect();
+        let facts: Vec<_> = set.iter().map(|schema| self.facts(schema, 0)).collect();
+        // At the top, an empty `properties` says that the tool takes no arguments.
+        let declares = (is_root && each("properties").next().is_some()) || all_declare(&facts);
+        let unseen = all.iter().any(|schema| self.refers_out_of_sight(schema));
+        let of_patterns = entries("patternProperties").map(|(_, schema)| schema);
+        Some(Place {
+            closed: declares && !unseen && key_patterns.is_ok() && others.clone().next().is_none(),
+            key_patterns: key_patterns.unwrap_or_default(),
+            fields: declared.into_iter().map(|(key, set)| (key.to_owned(), self.field(set))).collect(),
+            other_fields: self.id(others.chain(of_patterns).collect()),
+            first_items: (0..longest).map(|at| self.id(tuples.iter().filter_map(|it| it.get(at)).collect())).collect(),
+            other_items: self.id(items.collect()),
+            types: facts.iter().filter_map(|facts| facts.types).reduce(JsonTypeSet::union),
+            subschemas: all.len(),
+            description: text("description").unwrap_or_default(),
+            format: text("format").or_else(|| text("contentMediaType")).unwrap_or_default(),
+            enumerated: !set.is_empty() && set.iter().all(|it| it.get("enum").or(it.get("const")).is_some()),
+        })
+    }
+
+    fn field(&mut self, set: Vec<&'s Value>) -> Field {
+        self.fields += 1;
+        Field { number: self.fields - 1, place: self.id(set) }
+    }
+
+    /// The set, and every subschema that it applies to the same value.
+    fn applicable(&self, set: &[&'s Value]) -> Vec<&'s Value> {
+        let (mut all, mut seen) = (Vec::new(), HashSet::new());
+        let mut pending: Vec<_> = set.iter().rev().copied().collect();
+        while let Some(schema) = pending.pop() {
+            if seen.insert(ptr::from_ref(schema)) {
+                all.push(schema);
+                pending.extend(self.target(schema));
+                pending.extend(["allOf", "anyOf", "oneOf"].iter().flat_map(|keyword| branches(schema, keyword)));
+                pending.extend(["if", "then", "else"].iter().filter_map(|keyword| schema.get(keyword)));
+                let dependent = ["dependentSchemas", "dependencies"].map(|keyword| schema[keyword].as_object());
+                pending.extend(dependent.into_iter().flatten().flat_map(|schemas| schemas.values()));
+            }
+        }
+        all
+    }
+
+    fn facts(&mut self, schema: &'s Value, depth: usize) -> Facts {
+        if let Some(known) = self.facts.get(&ptr::from_ref(schema)) {
+            return *known;
+        }
+        // A loop of references finds this entry, and so adds nothing.
+        self.facts.insert(schema, Facts::default());
+        if depth > MAX_COMBINATOR_DEPTH {
+            return Facts::default();
+        }
+        let declares_fields = schema["properties"].as_object().is_some_and(|fields| !fields.is_empty())
+            || schema["additionalProperties"] == false;
+        let mut parts = vec![Facts { types: own_types(schema), declares_fields }];
+        for part in self.target(schema).into_iter().chain(branches(schema, "allOf")) {
+            parts.push(self.facts(part, depth + 1));
+        }
+        for keyword in ["anyOf", "oneOf"] {
+            let choices: Vec<_> = branches(schema, keyword).iter().map(|it| self.facts(it, depth + 1)).collect();
+            let types = choices.iter().map(|it| it.types.unwrap_or(JsonTypeSet::all())).reduce(JsonTypeSet::union);
+            parts.push(Facts { types, declares_fields: all_declare(&choices) });
+        }
+        let facts = Facts {
+            types: parts.iter().filter_map(|part| part.types).reduce(JsonTypeSet::intersect),
+            declares_fields: parts.iter().any(|part| part.declares_fields),
+        };
+        self.facts.insert(schema, facts);
+        facts
+    }
+
+    fn target(&self, schema: &Value) -> Option<&'s Value> {
+        let pointer = schema.get("$ref")?.as_str()?.strip_prefix('#')?;
+        self.root.pointer(&percent_decode_str(pointer).decode_utf8().ok()?)
+    }
+
+    /// The validator follows anchors and dynamic references. The outline does not, so it strips nothing there.
+    fn refers_out_of_sight(&self, schema: &Value) -> bool {
+        let dynamic = schema.get("$dynamicRef").or(schema.get("$recursiveRef")).is_some();
+        dynamic || (schema.get("$ref").is_some() && self.target(schema).is_none())
+    }
+}
+
+fn branches<'s>(schema: &'s Value, keyword: &str) -> &'s [Value] {
+    schema[keyword].as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Whether an object has declared fields, whichever of the choices it meets.
+fn all_declare(choices: &[Facts]) -> bool {
+    let mut objects = choices.iter().filter(|it| it.types.is_none_or(|it| it.contains(JsonType::Object))).peekable();
+    objects.peek().is_some() && objects.all(|choice| choice.declares_fields)
+}
+
+fn own_types(schema: &Value) -> Option<JsonTypeSet> {
+    let listed = schema["enum"].as_array().map(Vec::as_slice).or(schema.get("const").map(std::slice::from_ref));
+    let types: Vec<JsonType> = match (listed, &schema["type"]) {
+        (Some(values), _) => values.iter().map(JsonType::from).collect(),
+        (None, Value::String(name)) => vec![name.parse().ok()?],
+        (None, Value::Array(names)) => names.iter().filter_map(|name| name.as_str()?.parse().ok()).collect(),
+        (None, _) => return None,
+    };
+    Some(types.into_iter().fold(JsonTypeSet::empty(), JsonTypeSet::insert))
+}
