@@ -166,7 +166,7 @@ impl<'a> Walk<'a> {
     where
         'a: 'v,
     {
-        let purpose = self.purpose_of(original, at.usage.purpose);
+        let purpose = self.purpose_of(original, at);
         let writes = self.check_code(purpose, original);
         let is_stored = writes || purpose == Purpose::FileContent;
         if is_stored || matches!(purpose, Purpose::Code(Language::Shell) | Purpose::Arguments) {
@@ -198,11 +198,13 @@ impl<'a> Walk<'a> {
     }
 
     /// Settles what only the value can tell.
-    fn purpose_of(&mut self, text: &str, purpose: Purpose) -> Purpose {
-        match purpose {
+    fn purpose_of(&self, text: &str, at: Position) -> Purpose {
+        match at.usage.purpose {
             Purpose::File if text.len() <= paths::MAX_PATH_BYTES && !text.trim_end().contains('\n') => Purpose::Path,
             Purpose::Location if paths::is_spelled_as_path(text) => Purpose::Path,
             Purpose::Url if paths::after_file_scheme(text).is_some() => Purpose::Path,
+            // A relative `url` is a page of the site; a `uri` without a scheme is a file.
+            Purpose::Url if at.name == Some("uri") && paths::is_spelled_as_path(text) => Purpose::Path,
             Purpose::Query if self.code.is_sql(text) => Purpose::Code(Language::Sql),
             Purpose::File | Purpose::Location | Purpose::Query => Purpose::Text,
             purpose => purpose,

@@ -17,6 +17,8 @@ mod results;
 mod roles;
 mod schema;
 pub mod sensitive;
+#[cfg(test)]
+mod tests;
 mod tool;
 mod urls;
 pub mod verdict;

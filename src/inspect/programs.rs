@@ -17,16 +17,13 @@ pub struct CodeGate<'a> {
 impl CodeGate<'_> {
     /// Returns whether the code is SQL that writes.
     pub fn check(&mut self, language: Option<Language>, text: &str, findings: &mut Findings) -> bool {
-        // Most values of an argument that is only perhaps code are identifiers, such as `SKU-1042`.
-        let is_bare = || text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'));
-        match language {
-            Some(language) => self.run(text.len(), findings, |checker, options| checker.check(language, text, options)),
-            None if is_bare() => false,
-            None => self.run(text.len(), findings, |checker, options| checker.check_unknown(text, options)),
-        }
+        self.run(text.len(), findings, |checker, options| match language {
+            Some(language) => checker.check(language, text, options),
+            None => checker.check_unknown(text, options),
+        })
     }
 
-    pub fn is_sql(&mut self, text: &str) -> bool {
+    pub fn is_sql(&self, text: &str) -> bool {
         self.checker.is_sql(&text[..text.floor_char_boundary(self.max_bytes)])
     }
 

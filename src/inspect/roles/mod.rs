@@ -64,6 +64,8 @@ pub enum Purpose {
     /// The arguments of a command that a sibling names.
     Arguments,
     FileContent,
+    /// An XPath or a regular expression, in which `..` leaves no folder.
+    Selector,
     #[default]
     Text,
 }
@@ -109,6 +111,9 @@ pub fn infer(name: &str, schema: &Place, has_sibling: &dyn Fn(&str) -> bool, too
     }
     if schema.enumerated {
         return Usage::default();
+    }
+    if field.name.ends_with("xpath selector regex regexp") {
+        return Usage { purpose: Purpose::Selector, ..Usage::default() };
     }
     let purpose = (field.by_format(&schema.format))
         .or_else(|| field.as_path())
@@ -232,11 +237,20 @@ impl Field<'_> {
                 (!shown && !name.qualified_by(NOT_CODE)).then(|| known.unwrap_or(Purpose::AnyCode))
             }
             () if name.opens_with(1, CODE) && name.ends_with("run execute") => known.or(Some(Purpose::AnyCode)),
-            () if name.is(BODIES) && tool.runs_code && !self.beside(&CODE_FIELDS) => {
+            () if name.opens_with(1, COMMANDS) && name.ends_with("run execute") => Some(Purpose::Code(Language::Shell)),
+            () if name.is("run") => Some(Purpose::AnyCode),
+            () if self.is_described_as_code() && !tool.reads_code => self.description.language().map(Purpose::Code),
+            () if (name.is(BODIES) || name.qualified_by("cell")) && name.ends_with(BODIES) && tool.runs_code && !self.beside(&CODE_FIELDS) => {
                 known.or(self.beside(&LANGUAGE_FIELDS).then_some(Purpose::AnyCode))
             }
             () => None,
         }
+    }
+
+    /// As in "A Python expression over the row".
+    fn is_described_as_code(&self) -> bool {
+        let opening = self.description.opening(4);
+        opening.language().is_some() && [CODE, COMMANDS, QUERIES, "clause"].into_iter().any(|it| opening.has(it)) && !opening.has("name id")
     }
 
     fn as_query(&self, language: Option<Language>) -> Purpose {
@@ -254,7 +268,7 @@ impl Field<'_> {
             && !self.description.has(DESCRIBED_AS_NOT_LOCAL);
         match () {
             () if described && !self.tool.remote => Some(Purpose::File),
-            () if self.name.ends_with(ENDS) || self.name.ends_with(LOCATIONS) => Some(Purpose::Location),
+            () if self.name.ends_with(ENDS) || self.name.ends_with(LOCATIONS) || self.name.opens_with(1, "save") => Some(Purpose::Location),
             () => None,
         }
     }

@@ -54,6 +54,10 @@ impl Words {
         self.0.iter().take(count).any(|word| knows(vocabulary, word))
     }
 
+    pub fn opening(&self, count: usize) -> Self {
+        Self(self.0.iter().take(count).cloned().collect())
+    }
+
     pub fn ends_with(&self, vocabulary: Vocabulary) -> bool {
         self.0.last().is_some_and(|word| knows(vocabulary, word))
     }
