@@ -261,7 +261,7 @@ fn meets(schema: &Schema, arguments: &Value, rule: &'static Rule, deadline: Inst
         Ok(()) => return true,
         Err(Fault::Mismatch { keys, message, .. }) => {
             keys.iter().for_each(|key| _ = findings.enter(key));
-            findings.add(rule, Some(message));
+            findings.add(rule, message);
             findings.argument.clear();
         }
         Err(Fault::TooComplex) => _ = findings.add(&call::LIMIT_COMPLEXITY, Some("for the tool's schema".into())),

@@ -71,7 +71,7 @@ impl Screen<'_> {
             keys.iter().for_each(|key| _ = self.findings.enter(key));
             let action = self.findings.policy.result_action(&call::SCHEMA_MASKED);
             let action = action.filter(|action| *action <= Action::Warn).unwrap_or(Action::Block);
-            self.findings.add_as(&call::SCHEMA_MASKED, action, Some(message));
+            self.findings.add_as(&call::SCHEMA_MASKED, action, message);
         }
     }
 }

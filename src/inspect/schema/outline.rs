@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ptr;
 
 use jsonschema::{JsonType, JsonTypeSet};
-use percent_encoding::percent_decode_str;
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
+use super::bounds::{applied, branches, is_unfollowed, target};
+
 /// Flattening can be exponential in the size of a schema.
 const MAX_STEPS: usize = 500_000;
-const MAX_COMBINATOR_DEPTH: usize = 64;
 /// What compiling a key's pattern counts for.
 const PATTERN_STEPS: usize = 2000;
 
@@ -79,7 +79,7 @@ impl Default for Outline {
 }
 
 impl Outline {
-    /// `None` if the schema is too complex.
+    /// `None` if the schema is too complex. It must be within its `Bounds`, which rule out loops.
     pub fn of(schema: &Value) -> Option<Self> {
         let mut builder =
             Builder { root: schema, ids: HashMap::new(), sets: Vec::new(), facts: HashMap::new(), steps: 0, fields: 0 };
@@ -150,10 +150,10 @@ impl<'s> Builder<'s> {
         }
         let key_patterns: Result<Vec<_>, _> =
             entries("patternProperties").map(|(key, _)| RegexBuilder::new(key).size_limit(1 << 20).build()).collect();
-        let facts: Vec<_> = set.iter().map(|schema| self.facts(schema, 0)).collect();
+        let facts: Vec<_> = set.iter().map(|schema| self.facts(schema)).collect();
         // At the top, an empty `properties` says that the tool takes no arguments.
         let declares = (is_root && each("properties").next().is_some()) || all_declare(&facts);
-        let unseen = all.iter().any(|schema| self.refers_out_of_sight(schema));
+        let unseen = all.iter().any(|schema| is_unfollowed(self.root, schema));
         let of_patterns = entries("patternProperties").map(|(_, schema)| schema);
         Some(Place {
             closed: declares && !unseen && key_patterns.is_ok() && others.clone().next().is_none(),
@@ -182,33 +182,24 @@ impl<'s> Builder<'s> {
         while let Some(schema) = pending.pop() {
             if seen.insert(ptr::from_ref(schema)) {
                 all.push(schema);
-                pending.extend(self.target(schema));
-                pending.extend(["allOf", "anyOf", "oneOf"].iter().flat_map(|keyword| branches(schema, keyword)));
-                pending.extend(["if", "then", "else"].iter().filter_map(|keyword| schema.get(keyword)));
-                let dependent = ["dependentSchemas", "dependencies"].map(|keyword| schema[keyword].as_object());
-                pending.extend(dependent.into_iter().flatten().flat_map(|schemas| schemas.values()));
+                pending.extend(applied(self.root, schema));
             }
         }
         all
     }
 
-    fn facts(&mut self, schema: &'s Value, depth: usize) -> Facts {
+    fn facts(&mut self, schema: &'s Value) -> Facts {
         if let Some(known) = self.facts.get(&ptr::from_ref(schema)) {
             return *known;
-        }
-        // A loop of references finds this entry, and so adds nothing.
-        self.facts.insert(schema, Facts::default());
-        if depth > MAX_COMBINATOR_DEPTH {
-            return Facts::default();
         }
         let declares_fields = schema["properties"].as_object().is_some_and(|fields| !fields.is_empty())
             || schema["additionalProperties"] == false;
         let mut parts = vec![Facts { types: own_types(schema), declares_fields }];
-        for part in self.target(schema).into_iter().chain(branches(schema, "allOf")) {
-            parts.push(self.facts(part, depth + 1));
+        for part in target(self.root, schema).into_iter().chain(branches(schema, "allOf")) {
+            parts.push(self.facts(part));
         }
         for keyword in ["anyOf", "oneOf"] {
-            let choices: Vec<_> = branches(schema, keyword).iter().map(|it| self.facts(it, depth + 1)).collect();
+            let choices: Vec<_> = branches(schema, keyword).iter().map(|it| self.facts(it)).collect();
             let types = choices.iter().map(|it| it.types.unwrap_or(JsonTypeSet::all())).reduce(JsonTypeSet::union);
             parts.push(Facts { types, declares_fields: all_declare(&choices) });
         }
@@ -219,21 +210,6 @@ impl<'s> Builder<'s> {
         self.facts.insert(schema, facts);
         facts
     }
-
-    fn target(&self, schema: &Value) -> Option<&'s Value> {
-        let pointer = schema.get("$ref")?.as_str()?.strip_prefix('#')?;
-        self.root.pointer(&percent_decode_str(pointer).decode_utf8().ok()?)
-    }
-
-    /// The validator follows anchors and dynamic references. The outline does not, so it strips nothing there.
-    fn refers_out_of_sight(&self, schema: &Value) -> bool {
-        let dynamic = schema.get("$dynamicRef").or(schema.get("$recursiveRef")).is_some();
-        dynamic || (schema.get("$ref").is_some() && self.target(schema).is_none())
-    }
-}
-
-fn branches<'s>(schema: &'s Value, keyword: &str) -> &'s [Value] {
-    schema[keyword].as_array().map_or(&[], Vec::as_slice)
 }
 
 /// Whether an object has declared fields, whichever of the choices it meets.

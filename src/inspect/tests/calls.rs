@@ -270,16 +270,17 @@ fn input_past_a_limit_is_refused() {
 
 #[test]
 fn a_schema_that_multiplies_out_is_decided_or_refused() {
+    const LEVELS: usize = 30;
     let next = |level: usize| json!({ "$ref": format!("#/$defs/{}", level + 1) });
     let definitions = |shape: &dyn Fn(usize) -> Value| {
-        let mut all: Object = (0..60).map(|level| (level.to_string(), shape(level))).collect();
-        all.insert("60".into(), json!({ "type": "string" }));
+        let mut all: Object = (0..LEVELS).map(|level| (level.to_string(), shape(level))).collect();
+        all.insert(LEVELS.to_string(), json!({ "type": "string" }));
         tool("t", json!({ "properties": { "a": { "$ref": "#/$defs/0" } }, "$defs": all }))
     };
     for keyword in ["allOf", "anyOf", "oneOf"] {
         let doubling = definitions(&|level| json!({ keyword: [next(level), next(level)] }));
         let (decision, _) = Scene::new("").call_tool(Some(&doubling), "t", json!({ "a": 1 }));
-        assert_eq!(decision.verdict, Verdict::Block, "{keyword}");
+        assert_eq!(ids(&decision), ["schema.invalid"], "{keyword}");
     }
     // Every subset of the levels is a place of its own.
     let start = json!({ "$ref": "#/$defs/0" });
@@ -288,6 +289,27 @@ fn a_schema_that_multiplies_out_is_decided_or_refused() {
         _ => json!({ "properties": { "a": next(level), "b": next(level) } }),
     });
     assert_eq!(ids(&Scene::new("").call_tool(Some(&subsets), "t", json!({})).0), ["schema.unusable"]);
+}
+
+#[test]
+fn a_recursive_union_costs_no_more_for_a_deep_value() {
+    let branch = |name: &str| json!({ "type": "object", "properties": { "a": { "$ref": "#" }, name: {} } });
+    let deep = (0..100).fold(json!(1), |inner, _| json!({ "a": inner }));
+    for keyword in ["allOf", "anyOf", "oneOf"] {
+        let recursive = tool("t", json!({ keyword: [branch("b"), branch("c")] }));
+        assert_eq!(ids(&Scene::new("").call_tool(Some(&recursive), "t", deep.clone()).0), ["schema.invalid"]);
+    }
+}
+
+#[test]
+fn long_chains_of_references_do_not_overflow_the_stack() {
+    for (wrap, rules) in [("not", &["schema.unusable"][..]), ("items", &[])] {
+        let link = |level: usize| (level.to_string(), json!({ wrap: { "$ref": format!("#/$defs/{}", level + 1) } }));
+        let mut all: Object = (0..9000).rev().map(link).collect();
+        all.insert("9000".into(), json!({}));
+        let chained = tool("t", json!({ "$ref": "#/$defs/0", "$defs": all }));
+        assert_eq!(ids(&Scene::new("").call_tool(Some(&chained), "t", json!({})).0), rules);
+    }
 }
 
 #[test]
