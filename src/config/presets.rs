@@ -12,7 +12,22 @@ use super::Server;
 pub struct Preset {
     /// The names under which the server is published.
     pub packages: Vec<String>,
+    pub registry: Registry,
+    /// A browser needs namespaces and Unix sockets of its own.
+    #[serde(default)]
+    pub browser: bool,
+    /// Variables that name a file in the private home, for a server that would write to its installation.
+    #[serde(default)]
+    pub home_files: BTreeMap<String, String>,
     pub server: Server,
+}
+
+/// The same name can belong to different people in each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Registry {
+    Npm,
+    Pypi,
 }
 
 static PRESETS: LazyLock<BTreeMap<String, Preset>> =
@@ -21,6 +36,11 @@ static PRESETS: LazyLock<BTreeMap<String, Preset>> =
 impl Preset {
     pub fn named(name: &str) -> Option<&'static Self> {
         PRESETS.get(name)
+    }
+
+    pub fn of_package(registry: Registry, package: &str) -> Option<(&'static str, &'static Self)> {
+        Self::all()
+            .find(|(_, preset)| preset.registry == registry && preset.packages.iter().any(|name| name == package))
     }
 
     pub fn all() -> impl Iterator<Item = (&'static str, &'static Self)> {

@@ -1,0 +1,106 @@
+//! The caller's stderr. A client that never reads it must not be able to stall its calls.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::thread;
+use std::time::Duration;
+
+use super::streams::Patient;
+use crate::inspect::sensitive::{LineMasker, mask_credentials};
+
+const LONGEST_LINE: u64 = 1 << 20;
+const QUEUED_LINES: usize = 1024;
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Prints one line of mcpmoat's own.
+pub type Complain = fn(&dyn Display);
+
+pub struct Console {
+    lines: SyncSender<String>,
+    written: Drain,
+    warned: HashSet<String>,
+}
+
+/// A thread that writes to stderr.
+pub struct Drain(Receiver<()>);
+
+impl Drain {
+    fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<Self> {
+        let (alive, ended) = mpsc::channel();
+        thread::Builder::new().spawn(move || {
+            work();
+            drop(alive);
+        })?;
+        Ok(Self(ended))
+    }
+
+    pub fn wait(self) {
+        // It ends by disconnecting, so both outcomes are errors.
+        let _ = self.0.recv_timeout(PATIENCE);
+    }
+}
+
+impl Console {
+    pub fn new(complain: Complain) -> io::Result<Self> {
+        let (lines, queue) = mpsc::sync_channel::<String>(QUEUED_LINES);
+        let written = Drain::spawn(move || queue.iter().for_each(|line| complain(&mask_credentials(&line))))?;
+        Ok(Self { lines, written, warned: HashSet::new() })
+    }
+
+    pub fn say(&self, line: impl Display) {
+        // With this many lines unread, one more is not missed.
+        let _ = self.lines.try_send(line.to_string());
+    }
+
+    /// Each is said once, however often the server restarts.
+    pub fn warn(&mut self, warnings: Vec<String>) {
+        for warning in warnings {
+            if self.warned.len() < QUEUED_LINES && self.warned.insert(warning.clone()) {
+                self.say(warning);
+            }
+        }
+    }
+
+    pub fn close(self) {
+        drop(self.lines);
+        self.written.wait();
+    }
+}
+
+/// Copies a server's stderr to the caller's.
+pub fn forward(errors: OwnedFd) -> io::Result<Drain> {
+    let mut stderr = Patient(io::stderr().as_fd().try_clone_to_owned()?.into());
+    // A caller that has closed its stderr is no reason for the server to die of a broken pipe.
+    Drain::spawn(move || masked_lines(Patient(errors.into()), |line| drop(stderr.write_all(line.as_bytes()))))
+}
+
+/// Hands over each line, with its line end and without credentials.
+pub fn masked_lines(source: impl Read, mut each: impl FnMut(&str)) {
+    let (mut source, mut masker, mut line) = (BufReader::new(source), LineMasker::default(), Vec::new());
+    while source.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
+        if line.len() as u64 == LONGEST_LINE && !line.ends_with(b"\n") {
+            // The two halves of a credential would each pass the masker.
+            line.truncate(line.iter().rposition(|byte| b" \t\",".contains(byte)).unwrap_or(0));
+            line.extend_from_slice(b" [cut by mcpmoat]\n");
+            let _ = source.skip_until(b'\n');
+        }
+        each(&masker.mask(&String::from_utf8_lossy(&line)));
+        line.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_keep_their_ends_and_an_endless_one_is_cut() {
+        let input = format!("one\r\n\ntwo {}\nlast", "x".repeat(3 << 20));
+        let mut output = String::new();
+        masked_lines(input.as_bytes(), |line| output.push_str(line));
+        assert_eq!(output, "one\r\n\ntwo [cut by mcpmoat]\nlast");
+    }
+}

@@ -1,0 +1,322 @@
+//! Sorts a server's failed calls into harmless noise and the settings that would grant the rest.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::trace::Attempt;
+use crate::config::Network;
+use crate::launcher::layout::Layout;
+use crate::launcher::plan::Plan;
+use crate::launcher::trail::{settled, within};
+use crate::sandbox::{Access, Grant, system_grants};
+
+/// Runtimes probe these and manage without.
+const PROBED: [&str; 12] = [
+    "/proc",
+    "/sys",
+    "/dev/tty",
+    "/dev/pts",
+    "/dev/dri",
+    "/run/nscd",
+    "/run/systemd",
+    "/run/udev",
+    "/run/dbus",
+    "/etc/machine-id",
+    "/etc/ld.so.conf.d",
+    "/var/cache",
+];
+/// Tools look for these in every folder above their own, or in the home.
+const SEARCHED: [&str; 17] = [
+    ".bashrc",
+    ".cache",
+    ".config",
+    ".git",
+    ".local",
+    ".npm",
+    ".npmrc",
+    ".profile",
+    ".python-version",
+    ".python-versions",
+    ".venv",
+    "jsconfig.json",
+    "node_modules",
+    "package.json",
+    "pyproject.toml",
+    "tsconfig.json",
+    "uv.toml",
+];
+const SECRETS: [&str; 17] = [
+    ".aws",
+    ".azure",
+    ".docker",
+    ".env",
+    ".git-credentials",
+    ".gnupg",
+    ".kube",
+    ".mozilla",
+    ".netrc",
+    ".npmrc",
+    ".pgpass",
+    ".pki",
+    ".pypirc",
+    ".ssh",
+    "gcloud",
+    "keyrings",
+    "shadow",
+];
+/// This many files of one folder stand for the folder.
+const MANY: usize = 4;
+
+/// A key of `[servers.NAME]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Key {
+    Read,
+    Write,
+    Sockets,
+    Network,
+    AllowHosts,
+    Env,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize)]
+pub struct Need {
+    pub key: Key,
+    pub value: String,
+    /// Why to think twice before granting it.
+    pub caution: Option<&'static str>,
+}
+
+impl Need {
+    pub fn new(key: Key, value: String) -> Self {
+        Self { key, value, caution: None }
+    }
+}
+
+struct Judge<'a> {
+    plan: &'a Plan,
+    layout: &'a Layout,
+    grants: Vec<Grant>,
+}
+
+pub fn needs(plan: &Plan, layout: &Layout, attempts: BTreeSet<Attempt>) -> Vec<Need> {
+    let grants = system_grants(&layout.spec).into_iter().chain(layout.spec.grants.iter().cloned()).collect();
+    let judge = Judge { plan, layout, grants };
+    let worktrees = judge.worktrees();
+    let mut paths: BTreeSet<_> = attempts.iter().chain(&worktrees).filter_map(|attempt| judge.path(attempt)).collect();
+    paths.retain(|(_, path)| !plan.private.iter().any(|own| path.starts_with(settled(own))));
+    judge.widen(&mut paths);
+    let mut needs: Vec<_> = paths.iter().map(|(key, path)| judge.need(*key, path)).collect();
+    if attempts.contains(&Attempt::Network) && layout.spec.network.mode != Network::All {
+        let caution = Some("opens the whole network; a server that ignores HTTPS_PROXY can't use `allow_hosts`");
+        needs.push(Need { key: Key::Network, value: "all".into(), caution });
+    }
+    needs
+}
+
+/// The caller's variables that a message names. A server that misses one usually says so.
+pub fn variables_in(text: &str, withheld: &[String]) -> Vec<String> {
+    let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+    words.filter(|word| word.len() > 3 && withheld.iter().any(|name| name == word)).map(str::to_owned).collect()
+}
+
+impl Judge<'_> {
+    fn granted(&self, path: &Path, access: Access) -> bool {
+        self.grants.iter().any(|grant| grant.access >= access && path.starts_with(grant.path()))
+    }
+
+    fn above_a_grant(&self, folder: &Path) -> bool {
+        self.grants.iter().any(|grant| grant.path().starts_with(folder))
+    }
+
+    /// The grant that would have let an attempt through, unless none is needed.
+    fn path(&self, attempt: &Attempt) -> Option<(Key, PathBuf)> {
+        let (key, named) = match attempt {
+            Attempt::Read(path) => (Key::Read, path),
+            Attempt::Write(path) => (Key::Write, path),
+            Attempt::Connect(path) => (Key::Sockets, path),
+            Attempt::Network => return None,
+        };
+        let path = settled(named);
+        if within(named, &PROBED) || within(&path, &PROBED) || path.iter().any(|name| name == "__pycache__") {
+            return None;
+        }
+        if let Ok(relative) = path.strip_prefix(&self.plan.home) {
+            return self.in_real_home(relative).filter(|_| key == Key::Read && !path.exists()).map(|real| (key, real));
+        }
+        if let Some(repository) = path.ancestors().find(|folder| folder.ends_with(".git") && *folder != path)
+            && repository.is_dir()
+            && !self.granted(repository, Access::Write)
+            && path.iter().any(|name| name == "worktrees")
+        {
+            return Some((Key::Write, repository.to_owned()));
+        }
+        let needed = match key {
+            Key::Write => self.to_write(&path)?,
+            Key::Sockets => Some(path).filter(|path| path.exists() && !self.granted(path, Access::Write))?,
+            _ => Some(path)
+                .filter(|path| path.exists() && !self.granted(path, Access::Read) && !self.is_search(named, path))?,
+        };
+        Some((key, needed))
+    }
+
+    /// What the server sought in its own home and would have found in the caller's.
+    fn in_real_home(&self, relative: &Path) -> Option<PathBuf> {
+        let real = self.plan.caller.home.join(relative);
+        let is_fetchers = [".cache", ".npm", ".local/share/uv", ".local/lib", ".local/bin"]
+            .iter()
+            .any(|own| relative.starts_with(own));
+        let is_searched =
+            SEARCHED.iter().any(|name| relative == Path::new(name)) || relative == Path::new(".local/share");
+        (real.exists() && !is_fetchers && !is_searched).then_some(real)
+    }
+
+    fn to_write(&self, path: &Path) -> Option<PathBuf> {
+        if let Some(locked) = self.layout.workspace.read_only.iter().find(|locked| path.starts_with(locked)) {
+            return Some(locked.clone());
+        }
+        // Programs make each folder on the way to their own, whether or not it is there.
+        let on_the_way = path.is_dir() && self.above_a_grant(path);
+        let existing = path.ancestors().find(|ancestor| ancestor.exists())?;
+        (!on_the_way && !self.granted(path, Access::Write)).then(|| existing.to_owned())
+    }
+
+    /// Whether the server was only looking around: up the tree, or along `PATH` for a program that it then found.
+    fn is_search(&self, named: &Path, path: &Path) -> bool {
+        let marker = path
+            .ancestors()
+            .find(|step| SEARCHED.iter().any(|name| step.ends_with(name) && *name != ".config" && *name != ".local"));
+        let on_path = |folder: &Path| self.plan.caller.search_path().any(|entry| entry == folder);
+        let found_elsewhere = |name| {
+            self.plan
+                .caller
+                .search_path()
+                .map(|folder| settled(&folder.join(name)))
+                .any(|other| other.exists() && self.granted(&other, Access::Read))
+        };
+        self.above_a_grant(path)
+            || on_path(named)
+            || marker.is_some_and(|marker| {
+                marker == path && marker.parent().is_some_and(|folder| self.above_a_grant(folder))
+            })
+            || named.parent().is_some_and(on_path) && named.file_name().is_some_and(found_elsewhere)
+    }
+
+    /// git opens a linked worktree's repository only once it is called, so a root's `.git` file is read here.
+    fn worktrees(&self) -> Vec<Attempt> {
+        let repository = |root: PathBuf| {
+            let text = fs::read_to_string(Some(root.join(".git")).filter(|file| file.is_file())?).ok()?;
+            Some(Attempt::Read(root.join(text.strip_prefix("gitdir:")?.trim())))
+        };
+        let roots = self.plan.roots.paths().into_iter().filter(|_| self.plan.launch.preset.as_deref() == Some("git"));
+        roots.filter_map(repository).collect()
+    }
+
+    /// Many files become their folder, and what another grant covers is dropped.
+    fn widen(&self, paths: &mut BTreeSet<(Key, PathBuf)>) {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for (key, path) in paths.iter().filter(|(_, path)| self.caution(Key::Read, path).is_none()) {
+            *counts.entry((*key, path.parent().unwrap_or(path).to_owned())).or_default() += 1;
+        }
+        counts.retain(|(_, folder), count| {
+            *count >= MANY && !self.above_a_grant(folder) && !self.plan.caller.home.starts_with(folder)
+        });
+        paths.extend(counts.into_keys());
+        let all = paths.clone();
+        paths.retain(|(key, path)| {
+            let covers = |(other_key, other): &(Key, PathBuf)| {
+                (other_key, other) != (key, path)
+                    && path.starts_with(other)
+                    && (other_key == key || *other_key == Key::Write)
+                    && self.caution(*other_key, other).is_none_or(|_| other.ends_with(".git"))
+            };
+            !all.iter().any(covers)
+        });
+    }
+
+    fn need(&self, key: Key, path: &Path) -> Need {
+        let value = path.strip_prefix(&self.plan.caller.home).map_or(path.to_owned(), |rest| Path::new("~").join(rest));
+        Need { key, value: value.to_string_lossy().into_owned(), caution: self.caution(key, path) }
+    }
+
+    fn caution(&self, key: Key, path: &Path) -> Option<&'static str> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let secret = path.iter().any(|part| SECRETS.iter().any(|secret| part == *secret))
+            || ["secret", "credential", "token", "password", ".pem", ".key"].iter().any(|word| name.contains(word));
+        let home = &self.plan.caller.home;
+        let is_setting =
+            path.strip_prefix(home).is_ok_and(|rest| rest.as_os_str().as_encoded_bytes().starts_with(b"."));
+        Some(match key {
+            _ if secret => "may hold credentials",
+            Key::Sockets => "gives the server all that the program behind this socket can do",
+            _ if home.starts_with(path) || path.parent() == Some(Path::new("/")) => {
+                "opens far more than one server needs"
+            }
+            Key::Write if path.ends_with(".git") => {
+                "the workspace's `.git` file names it: check that it is this worktree's repository"
+            }
+            Key::Write
+                if is_setting || within(path, &self.layout.workspace.read_only) || self.granted(path, Access::Read) =>
+            {
+                "lets the server change what programs outside the sandbox run"
+            }
+            _ => return None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::launcher::Flags;
+    use crate::launcher::quarters::Quarters;
+    use crate::launcher::scene::Scene;
+
+    fn advise(scene: &Scene, attempts: impl Fn(&Plan) -> Vec<Attempt>) -> Vec<(Key, String, bool)> {
+        scene.file("home/.local/bin/server", "");
+        let plan = scene.plan("", scene.request("server", Flags::default())).unwrap();
+        let layout = Layout::new(&plan, &plan.roots, &Quarters::make(&plan).unwrap()).unwrap();
+        let needs = needs(&plan, &layout, attempts(&plan).into_iter().collect());
+        needs
+            .into_iter()
+            .map(|need| (need.key, need.value.replace(&scene.text("$"), "$"), need.caution.is_some()))
+            .collect()
+    }
+
+    #[test]
+    fn looking_around_is_noise() {
+        let scene = Scene::new();
+        scene.file("package.json", "").file("home/.npmrc", "").file("home/.config/mcpmoat/config.toml", "");
+        let advice = advise(&scene, |plan| {
+            let reads = ["package.json", "", "absent", "work/absent", "home/.config/mcpmoat/config.toml"];
+            let reads =
+                reads.map(|name| scene.path(name)).into_iter().chain([plan.home.join(".npmrc"), "/proc/1/stat".into()]);
+            let writes = [scene.path("home"), "/usr/lib/python3/__pycache__/a.pyc".into()];
+            reads.map(Attempt::Read).chain(writes.map(Attempt::Write)).chain([Attempt::Network]).collect()
+        });
+        assert_eq!(advice, []);
+    }
+
+    #[test]
+    fn each_denial_gets_its_narrowest_grant() {
+        let scene = Scene::new();
+        let data = ["data/a", "data/b", "data/c", "data/d"];
+        data.iter().for_each(|name| drop(scene.file(name, "")));
+        scene.file("home/.config/tool/settings", "").file("home/.aws/config", "").file("logs/old", "");
+        let advice = advise(&scene, |plan| {
+            let own = [".config/tool/settings", ".aws/config"].map(|name| plan.home.join(name));
+            let reads = data.iter().chain(&["logs/old"]).map(|name| scene.path(name)).chain(own);
+            reads.map(Attempt::Read).chain([Attempt::Write(scene.path("logs/new/today"))]).collect()
+        });
+        let expected = [
+            (Key::Read, "$/data", false),
+            (Key::Read, "~/.aws/config", true),
+            (Key::Read, "~/.config/tool/settings", false),
+            (Key::Write, "$/logs", false),
+        ];
+        assert_eq!(advice, expected.map(|(key, value, caution)| (key, value.to_owned(), caution)));
+    }
+}

@@ -1,0 +1,127 @@
+//! Answers "why does my server fail in here?": runs it confined, under strace, and reads what was denied.
+
+mod advice;
+mod handshake;
+mod trace;
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::sync::mpsc;
+use std::thread;
+
+use serde::Serialize;
+
+pub use self::advice::{Key, Need};
+pub use self::handshake::Call;
+use super::layout::Layout;
+use super::plan::{Plan, PlanError};
+use super::quarters::Quarters;
+use super::server::{StartError, describe};
+use super::{Request, console, installation, streams};
+use crate::config::{Config, Locations};
+use crate::inspect::sensitive::mask_credentials;
+use crate::sandbox::{self, Access, Grant};
+
+/// Failed calls only, with descriptors' paths, and every string in hex so that none can forge a line.
+const STRACE: [&str; 8] = ["-f", "-qq", "-Z", "-y", "-xx", "-s4096", "-etrace=%file,socket,connect", "-esignal=none"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum DiagnosisError {
+    #[error("diagnose needs strace 5.2 or later, which is not on PATH; install the package `strace`")]
+    NoStrace,
+    #[error(transparent)]
+    Plan(#[from] PlanError),
+    #[error(transparent)]
+    Start(#[from] StartError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+#[derive(Debug, Serialize)]
+pub struct Diagnosis {
+    pub server: String,
+    pub preset: Option<String>,
+    /// How many tools the server listed, if it got that far.
+    pub tools: Option<usize>,
+    pub failure: Option<String>,
+    pub needs: Vec<Need>,
+    pub warnings: Vec<String>,
+}
+
+/// The server's stderr goes to ours.
+pub fn diagnose(
+    config: &Config,
+    locations: &Locations,
+    request: Request,
+    call: Option<&Call>,
+) -> Result<Diagnosis, DiagnosisError> {
+    let caller = request.caller.clone();
+    let strace = installation::locate("strace", &caller).ok_or(DiagnosisError::NoStrace)?;
+    let plan = Plan::new(config, locations, request)?;
+    let quarters = Quarters::make(&plan).map_err(StartError::from)?;
+    let layout = Layout::new(&plan, &plan.roots, &quarters).map_err(StartError::from)?;
+    let trace_file = quarters.temp.path().join("strace");
+    let mut spec = layout.spec.clone();
+    let options = STRACE.map(OsString::from).into_iter().chain(["-o".into(), trace_file.clone().into(), "--".into()]);
+    spec.arguments.splice(..0, [strace.clone().into()].into_iter().chain(options));
+    spec.grants.push(Grant::open(&strace, Access::ReadExecute)?);
+    spec.aliases.push(std::mem::replace(&mut spec.program, strace));
+    spec.tracing = true;
+
+    let (streams, [input, output, errors]) = streams::server_pipes()?;
+    let (refuse, refused) = mpsc::channel();
+    let on_host =
+        move |host: &str, port, allowed: bool| drop((!allowed).then(|| refuse.send(format!("{host}:{port}"))));
+    let mut process =
+        sandbox::prepare(&spec, streams, on_host).and_then(sandbox::Prepared::start).map_err(StartError::from)?;
+    let names: Vec<_> = caller
+        .environment
+        .keys()
+        .filter(|name| !spec.environment.contains_key(&OsString::from(name)))
+        .cloned()
+        .collect();
+    let withheld = names.clone();
+    let mentions = thread::spawn(move || {
+        let mut mentioned = BTreeSet::new();
+        console::masked_lines(File::from(errors), |line| {
+            mentioned.extend(advice::variables_in(line, &withheld));
+            let _ = io::stderr().write_all(line.as_bytes());
+        });
+        mentioned
+    });
+
+    let outcome = handshake::converse(input, output, call);
+    let left = handshake::ends_soon(&process);
+    if !left {
+        // strace writes each line as it goes, so nothing is lost.
+        process.kill();
+    }
+    let status = process.wait()?;
+    let failure = match outcome.failure {
+        Some(handshake::Failure::Closed) if left => Some(format!("it {}", describe(status))),
+        other => other.map(|failure| mask_credentials(&failure.to_string()).into_owned()),
+    };
+
+    let mut variables = mentions.join().unwrap_or_default();
+    variables.extend(advice::variables_in(failure.as_deref().unwrap_or_default(), &names));
+    // The server could have put a link or a FIFO in the file's place.
+    let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(&trace_file)?;
+    let lines = BufReader::new(file).split(b'\n').map_while(Result::ok);
+    let attempts = lines.filter_map(|line| trace::parse(&String::from_utf8_lossy(&line), &spec.directory)).collect();
+    let mut needs = advice::needs(&plan, &layout, attempts);
+    needs.extend(refused.try_iter().collect::<BTreeSet<_>>().into_iter().map(|host| Need::new(Key::AllowHosts, host)));
+    needs.extend(variables.into_iter().filter(|_| failure.is_some()).map(|name| Need::new(Key::Env, name)));
+
+    let warnings = plan.warnings.iter().chain(&layout.warnings).cloned().collect();
+    Ok(Diagnosis {
+        server: plan.launch.server,
+        preset: plan.launch.preset,
+        tools: outcome.tools,
+        failure,
+        needs,
+        warnings,
+    })
+}

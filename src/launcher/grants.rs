@@ -1,0 +1,127 @@
+//! Opens what a server is granted beside its roots, and warns of what it will miss.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::environment::{CERTIFICATES, Environment};
+use super::installation::{self, Installation};
+use super::plan::Plan;
+use super::quarters::Quarters;
+use super::roots::Roots;
+use super::trail::{Trail, settled, within};
+use super::{registry, toolchains};
+use crate::config::Switch;
+use crate::sandbox::{Access, Grant};
+
+/// The grants so far, and what adding one needs to know.
+struct Grants<'a> {
+    plan: &'a Plan,
+    quarters: &'a Quarters,
+    writable: Vec<PathBuf>,
+    list: Vec<Grant>,
+    warnings: Vec<String>,
+}
+
+/// Every grant, and the warnings.
+pub fn collect(
+    plan: &Plan,
+    roots: &Roots,
+    quarters: &Quarters,
+    installation: &Installation,
+    environment: &Environment,
+) -> (Vec<Grant>, Vec<String>) {
+    let list = roots.0.iter().chain([&quarters.temp, &quarters.home]).cloned().collect();
+    let mut grants = Grants { plan, quarters, writable: plan.writable(roots), list, warnings: Vec::new() };
+    grants.installation(installation);
+    grants.configured(environment);
+    grants.check_arguments();
+    (grants.list, grants.warnings)
+}
+
+impl Grants<'_> {
+    fn installation(&mut self, installation: &Installation) {
+        // A path that no longer leads to itself was swapped for a link since it was judged.
+        let open = |path: &PathBuf| Grant::open(path, Access::ReadExecute).ok().filter(|grant| grant.path() == path);
+        self.list.extend(installation.paths.iter().filter_map(open));
+        self.warnings.extend(installation.withheld.first().map(|path| {
+            let path = path.display();
+            format!(
+                "{path} is not granted, as only the workspace leads to it; if the server needs it, add --read {path}"
+            )
+        }));
+    }
+
+    fn configured(&mut self, environment: &Environment) {
+        let settings = &self.plan.settings;
+        let optional = self.plan.preset.map_or(&[][..], |preset| &preset.server.read);
+        let lists = [
+            (&settings.read, Access::ReadExecute),
+            (&settings.write, Access::Write),
+            (&settings.sockets, Access::Connect),
+        ];
+        for (paths, access) in lists {
+            for path in paths {
+                match self.add(path, access) {
+                    Err(error) if error.kind() == io::ErrorKind::NotFound && optional.contains(path) => {}
+                    Err(error) => self.warnings.push(format!("{} is not granted: {error}", path.display())),
+                    Ok(()) => {}
+                }
+            }
+        }
+        let fetcher_files = self.plan.invocation.registry.map_or(&[][..], registry::files).iter().map(Path::new);
+        let certificates = CERTIFICATES.iter().filter_map(|name| environment.get(*name)).map(Path::new);
+        let managers = toolchains::settings(environment);
+        for path in fetcher_files.chain(managers).chain(certificates.filter(|path| path.is_absolute())) {
+            // The server manages without them, or says itself what it lacks.
+            let _ = self.add(path, Access::Read);
+        }
+    }
+
+    fn add(&mut self, path: &Path, access: Access) -> io::Result<()> {
+        let caller = &self.plan.caller;
+        let name = caller.absolute(path);
+        let grant = Grant::open(&name, access)?;
+        let target = grant.path();
+        if within(target, &self.plan.root_policy.forbidden)
+            || self.plan.private.iter().any(|own| settled(own) == target)
+        {
+            return Err(io::Error::other("it is hidden, or one of mcpmoat's own files"));
+        }
+        // `writable` has the end of each `write` path, so only a link beneath another folder counts.
+        let others: Vec<_> =
+            self.writable.iter().filter(|folder| access != Access::Write || *folder != target).cloned().collect();
+        let steered = Trail::of(&name).is_none_or(|trail| trail.end != target || trail.crosses_link_in(&others));
+        if steered && !within(target, &others) {
+            return Err(io::Error::other(format!(
+                "the server could have changed the link to it; name {} itself",
+                target.display()
+            )));
+        }
+        if let Ok(relative) = name.strip_prefix(&caller.home) {
+            // It fails where the link, or the server's own file, is there already.
+            let _ = self.quarters.mirror(relative, target);
+        }
+        self.list.push(grant);
+        Ok(())
+    }
+
+    /// Many servers take their folders as arguments, and users expect that to be enough.
+    fn check_arguments(&mut self) {
+        let (caller, invocation) = (&self.plan.caller, &self.plan.invocation);
+        if self.plan.settings.sandbox == Some(Switch::Off) {
+            return;
+        }
+        let granted: Vec<_> = self.list.iter().map(Grant::path).chain(installation::SYSTEM.map(Path::new)).collect();
+        for word in invocation.words.iter().skip(1).filter(|word| Some(*word) != invocation.script.as_ref()) {
+            let value =
+                word.split_once('=').filter(|_| word.starts_with('-')).map_or(word.as_str(), |(_, value)| value);
+            let named = ["/", "~/", "../"].iter().any(|start| value.starts_with(start));
+            let Some(path) = named.then(|| caller.absolute(value).canonicalize().ok()).flatten() else { continue };
+            let granted = within(&path, &granted) || path.starts_with("/dev");
+            if !granted && path.parent().is_some() {
+                let flag = if path.is_dir() { "--root" } else { "--read or --write" };
+                self.warnings.push(format!("the command names {value}, which is outside the roots; to let the server use it, add {flag} {value}"));
+            }
+        }
+    }
+}

@@ -1,0 +1,356 @@
+//! Finds what a command needs to read in order to start: its package, its interpreter and their folders.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+
+use super::Caller;
+use super::invocation::{Invocation, file_name};
+use super::toolchains::{self, Toolchain, UV_PYTHONS};
+use super::trail::{Trail, within};
+use crate::config::Registry;
+
+/// The sandbox grants these to every server.
+pub const SYSTEM: [&str; 5] = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
+/// Folders of the home that many programs share, or that hold anything at all.
+const SHARED: [&str; 9] =
+    [".cache", ".config", ".local", ".local/share", ".local/state", ".ssh", "Desktop", "Documents", "Downloads"];
+const PROJECT_FILES: [&str; 5] = ["package.json", "pyproject.toml", "setup.py", "deno.json", "Gemfile"];
+/// What the folder above an interpreter's `bin` holds, beside `lib/python3.N`.
+const PREFIX_FILES: [&str; 5] = ["lib/node_modules", "include/node", "conda-meta", "lib/ruby", "lib/modules"];
+/// How far above a script its project may begin, as for `project/build/src/index.js`.
+const PROJECT_DEPTH: usize = 4;
+
+#[derive(Debug, Default)]
+pub struct Installation {
+    /// Canonical paths to read and execute.
+    pub paths: BTreeSet<PathBuf>,
+    /// Names that lead into `paths` through links.
+    pub aliases: BTreeSet<PathBuf>,
+    pub toolchains: Vec<Toolchain>,
+    /// The server could have changed some of what is run.
+    pub writable: bool,
+    /// Files that were not granted, because only something that the server can change leads to them.
+    pub withheld: Vec<PathBuf>,
+}
+
+/// What the search needs to know of the sandbox. Paths are canonical.
+pub struct Surroundings<'a> {
+    pub caller: &'a Caller,
+    pub writable: &'a [PathBuf],
+    /// A folder above one of these holds more than an installation.
+    pub landmarks: &'a [PathBuf],
+}
+
+struct Search<'a> {
+    around: &'a Surroundings<'a>,
+    known: Vec<Toolchain>,
+    followed: BTreeSet<PathBuf>,
+    found: Installation,
+}
+
+/// Finds a program as a shell would.
+pub fn locate(program: &str, caller: &Caller) -> Option<PathBuf> {
+    if program.contains('/') {
+        return Some(caller.absolute(program)).filter(|path| path.exists());
+    }
+    let mut candidates = caller.search_path().map(|folder| folder.join(program));
+    candidates.find(|path| path.is_file() && access(path, AccessFlags::X_OK).is_ok())
+}
+
+/// The script that the command names, if there is such a file.
+pub fn script(invocation: &Invocation, caller: &Caller) -> Option<PathBuf> {
+    let base = caller.absolute(invocation.project.as_deref().unwrap_or("."));
+    Some(base.join(invocation.script.as_ref()?).components().collect()).filter(|path: &PathBuf| path.exists())
+}
+
+impl Installation {
+    pub fn of(command: &[String], invocation: &Invocation, around: &Surroundings<'_>) -> Self {
+        let caller = around.caller;
+        let known = toolchains::installed(caller, around.writable);
+        let mut search = Search { around, known, followed: BTreeSet::new(), found: Self::default() };
+        for program in command.first().map(String::as_str).into_iter().chain([invocation.program()]) {
+            search.program(program, false);
+        }
+        if let Some(script) = script(invocation, caller) {
+            search.follow(&script, true, false);
+        }
+        if let Some(project) = invocation.project.as_ref().map(|project| caller.absolute(project)) {
+            search.follow(&project.join("pyproject.toml"), true, false);
+            search.follow(&project.join(".venv/bin/python"), false, false);
+        }
+        let writable = search.found.writable;
+        if ["uv", "uvx"].contains(&file_name(invocation.program())) {
+            search.uv(invocation.program());
+        }
+        if invocation.registry == Some(Registry::Pypi) {
+            search.program("python3", false);
+        }
+        // Servers start other programs, and the managers' shims start each other.
+        for folder in caller.search_path().filter(|folder| !within(folder, &SYSTEM)) {
+            if Trail::of(&folder).is_some_and(|trail| search.grant_toolchain_of(&trail.end)) {
+                search.found.aliases.insert(folder);
+            }
+        }
+        Self { writable, ..search.found }
+    }
+}
+
+impl Search<'_> {
+    fn program(&mut self, name: &str, suspect: bool) {
+        if let Some(path) = locate(name, self.around.caller) {
+            self.follow(&path, false, suspect);
+        }
+    }
+
+    /// `uvx` runs the `uv` beside it, which prefers the interpreters that it installed.
+    fn uv(&mut self, program: &str) {
+        if let Some(trail) = locate(program, self.around.caller).and_then(|path| Trail::of(&path)) {
+            self.follow(&trail.end.with_file_name("uv"), false, trail.crosses_link_in(self.around.writable));
+        }
+        if let Some(pythons) = Trail::of(&self.around.caller.home.join(UV_PYTHONS)) {
+            self.grant_toolchain_of(&pythons.end);
+        }
+    }
+
+    /// `suspect` says that something which the server can change has led here.
+    fn follow(&mut self, path: &Path, is_script: bool, mut suspect: bool) {
+        let Some(trail) = self.followed.insert(path.to_owned()).then(|| Trail::of(path)).flatten() else { return };
+        self.found.aliases.insert(path.to_owned());
+        for step in trail.links.iter().chain([&trail.end]) {
+            let reached = suspect;
+            suspect |= within(step, self.around.writable);
+            if let Some(environment) = prefix_of(step).filter(|prefix| prefix.join("pyvenv.cfg").is_file()) {
+                self.virtual_environment(environment, suspect);
+            }
+            if *step == trail.end {
+                let interpreter = interpreter_of(step);
+                for needed in self.needs(step, is_script || interpreter.is_some()) {
+                    self.grant(needed, reached);
+                }
+                if let Some(interpreter) = interpreter {
+                    self.program(&interpreter, suspect);
+                }
+            }
+        }
+        self.found.writable |= suspect;
+    }
+
+    fn virtual_environment(&mut self, folder: &Path, suspect: bool) {
+        if !self.followed.insert(folder.to_owned()) {
+            return;
+        }
+        if self.is_modest(folder) {
+            self.grant(folder.to_owned(), suspect);
+        }
+        let settings = head(&folder.join("pyvenv.cfg"));
+        let base = settings.lines().find_map(|line| line.strip_prefix("home")?.trim_start().strip_prefix('='));
+        if let Some(base) = base {
+            self.follow(&Path::new(base.trim()).join("python3"), false, suspect);
+        }
+        self.follow(&folder.join("bin/python"), false, suspect);
+        // An editable install leaves its code where it was written.
+        let packages = children(&folder.join("lib")).flat_map(|python| children(&python.join("site-packages")));
+        for list in packages.filter(|file| file.extension().is_some_and(|extension| extension == "pth")) {
+            for source in head(&list).lines().filter(|line| line.starts_with('/')) {
+                if let Some(trail) = Trail::of(Path::new(source)).filter(|trail| self.is_modest(&trail.end)) {
+                    let suspect = suspect || trail.crosses_link_in(self.around.writable);
+                    self.grant(trail.end, suspect);
+                }
+            }
+        }
+    }
+
+    /// What a file, given by its canonical path, can't run without.
+    fn needs(&self, file: &Path, is_script: bool) -> Vec<PathBuf> {
+        let folders = || file.ancestors().skip(usize::from(!file.is_dir()));
+        if within(file, self.around.writable) && !is_script {
+            return Vec::new();
+        }
+        if let Some(modules) = folders().filter(|folder| folder.ends_with("node_modules")).last() {
+            return vec![modules.to_owned()];
+        }
+        let mut needs = vec![file.to_owned()];
+        if let Some(prefix) = prefix_of(file).filter(|prefix| is_prefix(prefix)) {
+            needs.push(if self.is_modest(prefix) { prefix.to_owned() } else { prefix.join("lib") });
+        } else if is_script {
+            let modest = || folders().take(PROJECT_DEPTH).take_while(|folder| self.is_modest(folder));
+            let project = modest().find(|folder| PROJECT_FILES.iter().any(|name| folder.join(name).exists()));
+            needs.extend(project.or_else(|| modest().next()).map(Path::to_owned));
+            if file.extension().is_none_or(|extension| extension != "py" && extension != "sh") {
+                // Node looks for packages, and for the kind of a module, in every folder above.
+                needs.extend(
+                    folders().flat_map(|folder| ["node_modules", "package.json"].map(|name| folder.join(name))),
+                );
+            }
+        }
+        needs.retain(|path| fs::symlink_metadata(path).is_ok_and(|metadata| !metadata.is_symlink()));
+        needs.retain(|path| !path.is_dir() || self.is_modest(path));
+        needs
+    }
+
+    fn grant(&mut self, path: PathBuf, suspect: bool) {
+        if within(&path, &SYSTEM) || within(&path, self.around.writable) || self.grant_toolchain_of(&path) {
+            return;
+        }
+        if suspect {
+            self.found.withheld.push(path);
+        } else {
+            self.insert(path);
+        }
+    }
+
+    fn grant_toolchain_of(&mut self, path: &Path) -> bool {
+        let Some(toolchain) = self.known.iter().find(|known| path.starts_with(&known.folder)).cloned() else {
+            return false;
+        };
+        if !self.found.toolchains.contains(&toolchain) {
+            self.insert(toolchain.folder.clone());
+            self.found.aliases.insert(toolchain.name.clone());
+            self.found.toolchains.push(toolchain);
+        }
+        true
+    }
+
+    fn insert(&mut self, path: PathBuf) {
+        let paths = &mut self.found.paths;
+        if !paths.iter().any(|granted| path.starts_with(granted)) {
+            paths.retain(|granted| !granted.starts_with(&path));
+            paths.insert(path);
+        }
+    }
+
+    /// Whether a folder can be taken for one program's own.
+    fn is_modest(&self, folder: &Path) -> bool {
+        let home = &self.around.caller.home;
+        folder.parent().is_some_and(|parent| parent != Path::new("/") && parent != Path::new("/home"))
+            && !home.starts_with(folder)
+            && !SHARED.iter().any(|shared| home.join(shared) == folder)
+            && !self.around.landmarks.iter().any(|landmark| landmark.starts_with(folder))
+            && fs::metadata(folder).is_ok_and(|metadata| metadata.mode() & libc::S_ISVTX == 0)
+    }
+}
+
+fn prefix_of(program: &Path) -> Option<&Path> {
+    program.parent().filter(|folder| folder.ends_with("bin"))?.parent()
+}
+
+fn is_prefix(folder: &Path) -> bool {
+    let is_python =
+        |path: PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python3"));
+    PREFIX_FILES.iter().any(|name| folder.join(name).exists()) || children(&folder.join("lib")).any(is_python)
+}
+
+/// The program on a script's `#!` line.
+fn interpreter_of(script: &Path) -> Option<String> {
+    let text = head(script);
+    let mut words = text.strip_prefix("#!")?.lines().next()?.split_whitespace();
+    let first = words.next()?;
+    let named =
+        if file_name(first) == "env" { words.find(|word| !word.starts_with('-') && !word.contains('=')) } else { None };
+    Some(named.unwrap_or(first).to_owned())
+}
+
+/// The start of a file. A FIFO in its place gives nothing, at once.
+fn head(path: &Path) -> String {
+    let mut bytes = Vec::new();
+    let file = path.is_file().then(|| File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path));
+    if let Some(Ok(file)) = file {
+        // What was read before an error is as good as all of it.
+        let _ = file.take(4096).read_to_end(&mut bytes);
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::scene::Scene;
+    use super::*;
+
+    fn find(scene: &Scene, command: &str) -> Installation {
+        let command = shell_words::split(&scene.text(command)).unwrap();
+        let roots = [scene.path("work")];
+        let around = Surroundings { caller: &scene.caller(), writable: &roots, landmarks: &roots };
+        Installation::of(&command, &Invocation::of(&command), &around)
+    }
+
+    fn granted(scene: &Scene, command: &str) -> Vec<String> {
+        scene.names(find(scene, command).paths)
+    }
+
+    #[test]
+    fn a_global_npm_package_brings_its_modules_and_its_node() {
+        let scene = Scene::new();
+        scene
+            .file("home/.npm-global/lib/node_modules/@scope/files/dist/index.js", "#!/usr/bin/env -S node --x\r\n")
+            .link("home/.local/bin/files", "../../.npm-global/lib/node_modules/@scope/files/dist/index.js")
+            .file("home/.nvm/versions/node/v22/bin/node", "")
+            .link("home/.local/bin/node", "$/home/.nvm/versions/node/v22/bin/node");
+        assert_eq!(granted(&scene, "files"), ["home/.npm-global/lib/node_modules", "home/.nvm"]);
+        assert!(!find(&scene, "files").writable);
+    }
+
+    #[test]
+    fn a_virtual_environment_brings_its_base_and_its_editable_sources() {
+        let scene = Scene::new();
+        scene
+            .file("home/envs/git/bin/server", "#!$/home/envs/git/bin/python\n")
+            .file("home/envs/git/pyvenv.cfg", "home = $/home/python/bin\n")
+            .file("home/envs/git/lib/python3.12/site-packages/server.pth", "$/home/code/src\n$/home\nimport x\n")
+            .link("home/envs/git/bin/python", "$/home/python/bin/python3")
+            .file("home/python/bin/python3", "")
+            .folder("home/python/lib/python3.12")
+            .folder("home/code/src");
+        assert_eq!(granted(&scene, "~/envs/git/bin/server"), ["home/code/src", "home/envs/git", "home/python"]);
+    }
+
+    #[test]
+    fn a_script_brings_its_project_but_never_a_folder_that_holds_more() {
+        let scene = Scene::new();
+        scene.file("home/tool/dist/index.js", "").file("home/tool/package.json", "");
+        assert_eq!(granted(&scene, "node $/home/tool/dist/index.js"), ["home/tool"]);
+        scene.file("home/loose/server.py", "").file("home/pyproject.toml", "");
+        assert_eq!(granted(&scene, "python $/home/loose/server.py"), ["home/loose"]);
+        for script in ["home/server.py", "home/Downloads/server.py", "server.py"] {
+            scene.file(script, "");
+            assert_eq!(granted(&scene, &format!("python $/{script}")), [script]);
+        }
+        assert!(granted(&scene, "python $/home").is_empty());
+    }
+
+    #[test]
+    fn a_program_in_a_shared_prefix_brings_only_the_libraries() {
+        let scene = Scene::new();
+        scene.file("home/.local/bin/server", "#!/usr/bin/python3\n").folder("home/.local/lib/python3.12");
+        assert_eq!(granted(&scene, "server"), ["home/.local/bin/server", "home/.local/lib"]);
+    }
+
+    #[test]
+    fn the_workspace_can_lead_only_to_a_toolchain() {
+        let scene = Scene::new();
+        scene
+            .file("home/.pyenv/versions/3.12/bin/python3", "")
+            .link("work/.venv/bin/python", "$/home/.pyenv/versions/3.12/bin/python3")
+            .file("home/private/bin/python3", "")
+            .folder("home/private/lib/python3.12")
+            .file("work/.venv/pyvenv.cfg", "home = $/home/private/bin\n")
+            .file("work/.venv/lib/python3.12/site-packages/a.pth", "$/home/private\n")
+            .file("work/script", "#!$/home/private/bin/python3\n")
+            .link("work/link", "$/home/private/bin/python3")
+            .link("work/folder", "$/home/private");
+        assert_eq!(granted(&scene, ".venv/bin/python"), ["home/.pyenv"]);
+        for command in ["./script", "./link", "folder/bin/python3", "node link"] {
+            let found = find(&scene, command);
+            assert!(found.paths.iter().all(|path| !path.starts_with(scene.path(""))), "{command}: {found:?}");
+            assert!(found.writable && !found.withheld.is_empty(), "{command}");
+        }
+    }
+}

@@ -1,0 +1,186 @@
+use super::super::Flags;
+use super::super::scene::Scene;
+use super::*;
+
+const FILESYSTEM: &str = "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js";
+
+fn identify(scene: &Scene, command: &str) -> (String, Option<String>) {
+    let launch = scene.plan("", scene.request(command, Flags::default())).unwrap().launch;
+    (launch.server, launch.preset)
+}
+
+fn named(scene: &Scene, name: &str, command: &str, flags: Flags) -> Request {
+    Request { name: Some(name.into()), ..scene.request(command, flags) }
+}
+
+#[test]
+fn a_preset_is_found_however_its_server_is_launched() {
+    let scene = Scene::new();
+    scene
+        .file(&format!("home/tools/{FILESYSTEM}"), "#!/usr/bin/env node\n")
+        .link("home/.local/bin/files", &format!("$/home/tools/{FILESYSTEM}"))
+        .file("home/env/bin/mcp-server-git", "#!/usr/bin/python3\n");
+    for (command, preset) in [
+        ("npx -y @modelcontextprotocol/server-filesystem@latest .", "filesystem"),
+        ("files .", "filesystem"),
+        (&format!("node $/home/tools/{FILESYSTEM} ."), "filesystem"),
+        ("uvx mcp-server-git", "git"),
+        ("~/env/bin/mcp-server-git", "git"),
+        ("python3 -m mcp_server_time", "time"),
+    ] {
+        assert_eq!(identify(&scene, command), (preset.into(), Some(preset.into())), "{command}");
+    }
+}
+
+#[test]
+fn a_likeness_earns_no_preset() {
+    let scene = Scene::new();
+    scene
+        .file(&format!("work/{FILESYSTEM}"), "")
+        .file(&format!("home/tools/{FILESYSTEM}"), "")
+        .link("work/files", &format!("$/home/tools/{FILESYSTEM}"))
+        .file("work/mcp-server-git", "")
+        .file("work/python", "")
+        .file("home/env/bin/mcp-server-time", "#!$/work/python\n")
+        .file("work/mcp_server_time.py", "");
+    for command in [
+        &format!("node {FILESYSTEM}"),
+        "./files",
+        "./mcp-server-git",
+        "~/env/bin/mcp-server-time",
+        "python3 -m mcp_server_time",
+        "./python -m mcp_server_git",
+        "npx @modelcontextprotocol/server-filesystem",
+        "npx mcp-server-git",
+        "uvx --from other mcp-server-git",
+    ] {
+        assert_eq!(identify(&scene, command).1, None, "{command}");
+    }
+}
+
+#[test]
+fn other_servers_are_named_for_their_package_or_script() {
+    let scene = Scene::new();
+    scene.file("home/weather/build/index.js", "").file("work/notes.py", "");
+    for (command, name) in [
+        ("npx -y @acme/tickets@2", "tickets"),
+        ("node $/home/weather/build/index.js", "weather"),
+        ("python3 notes.py", "notes"),
+        ("/opt/acme/gateway --stdio", "gateway"),
+    ] {
+        assert_eq!(identify(&scene, command), (name.into(), None));
+    }
+}
+
+#[test]
+fn each_server_has_a_home_of_its_own_that_outlasts_versions() {
+    let scene = Scene::new();
+    scene.file("home/a/notes.py", "").file("home/b/notes.py", "");
+    let home = |name, command| scene.plan("", named(&scene, name, command, Flags::default())).unwrap().home;
+    assert_eq!(home("x", "npx tickets@1 --a"), home("x", "npx -y tickets@2"));
+    assert_ne!(home("x", "npx tickets"), home("x", "uvx tickets"));
+    assert_ne!(home("x", "npx tickets"), home("y", "npx tickets"));
+    assert_ne!(home("x", "python $/home/a/notes.py"), home("x", "python $/home/b/notes.py"));
+    assert_eq!(home("../..", "npx tickets").parent(), Some(&*scene.path("home/.local/share/mcpmoat/homes")));
+}
+
+#[test]
+fn an_entry_goes_only_to_its_own_command_unless_its_owner_says_otherwise() {
+    let scene = Scene::new();
+    scene.file("work/db.py", "");
+    let config = "servers.db = { command = ['real-db'], env = ['DB_PASSWORD'] }";
+    let by_name = scene.plan(config, named(&scene, "db", "", Flags::default())).unwrap();
+    assert_eq!(by_name.launch.command, ["real-db"]);
+
+    let namesake = scene.plan(config, scene.request("python db.py", Flags::default())).unwrap();
+    assert!(namesake.launch.server.starts_with("db-") && namesake.settings.env.is_empty());
+
+    let other = || named(&scene, "db", "python db.py", Flags::default());
+    assert_eq!(scene.plan(config, other()).unwrap().settings.env, ["DB_PASSWORD"]);
+    assert_eq!(scene.system_plan(config, other()).err(), Some(PlanError::Borrowed("db".into())));
+    assert_eq!(scene.plan("", named(&scene, "db", "", Flags::default())).err(), Some(PlanError::Unknown("db".into())));
+}
+
+#[test]
+fn without_ad_hoc_commands_only_the_configured_ones_run() {
+    let scene = Scene::new();
+    let config = "allow_ad_hoc = false\nservers.db.command = ['real-db']\nservers.open.local = true";
+    let error = |name, command| scene.system_plan(config, named(&scene, name, command, Flags::default())).err();
+    assert_eq!((error("db", ""), error("db", "real-db")), (None, None));
+    assert_eq!((error("open", "other"), error("new", "other")), (Some(PlanError::AdHoc), Some(PlanError::AdHoc)));
+}
+
+fn loosening(scene: &Scene) -> Flags {
+    Flags {
+        roots: vec![scene.path("home/other"), scene.path("work/sub"), scene.path("work/secrets")],
+        read: vec![scene.path("home/other")],
+        write: vec![scene.path("home/other")],
+        env: vec!["NODE_OPTIONS".into()],
+        network: Some(Network::All),
+        allow_hosts: vec!["other.example.test".parse().unwrap()],
+        monitor: true,
+        no_usage_statistics: false,
+    }
+}
+
+const STRICT: &str = "{ command = ['db'], roots = ['$/work'], hide = ['secrets'], allow_hosts = ['db.example.test'] }";
+
+#[test]
+fn flags_never_loosen_the_systems_config() {
+    let scene = Scene::new();
+    scene.folder("home/other").folder("work/sub").folder("work/secrets");
+    for (config, name, command) in
+        [(format!("servers.db = {STRICT}"), "db", ""), (format!("defaults = {STRICT}"), "x", "x")]
+    {
+        let plan = scene.system_plan(&config, named(&scene, name, command, loosening(&scene))).unwrap();
+        assert_eq!(scene.names(plan.roots.paths()), ["work/sub"]);
+        assert!(plan.settings.read.is_empty() && plan.settings.write.is_empty() && !plan.launch.monitor);
+        assert_eq!(plan.settings.env.is_empty(), name == "db");
+        assert_eq!(plan.settings.network, Some(Network::Allowlist));
+        assert_eq!(plan.settings.allow_hosts.unwrap(), ["db.example.test".parse().unwrap()]);
+        assert!(plan.warnings.contains(&"ignored --monitor: it would loosen the system's config".to_owned()));
+    }
+}
+
+#[test]
+fn flags_hold_where_the_config_is_silent_or_the_callers_own() {
+    let scene = Scene::new();
+    scene.folder("home/other").folder("work/sub").folder("work/secrets");
+    let silent = scene.system_plan("", scene.request("x", loosening(&scene))).unwrap();
+    let own = scene.plan(&format!("servers.db = {STRICT}"), named(&scene, "db", "", loosening(&scene))).unwrap();
+    assert!(own.launch.monitor && !silent.launch.monitor);
+    for plan in [silent, own] {
+        assert!(plan.roots.paths().contains(&scene.path("home/other")) && !plan.launch.follows_client_roots);
+        assert_eq!((plan.settings.write.len(), plan.settings.env.len()), (1, 1));
+        assert_eq!(plan.settings.network, Some(Network::All));
+    }
+    let tighter = Flags { network: Some(Network::None), ..Flags::default() };
+    let plan = scene.system_plan(&format!("servers.db = {STRICT}"), named(&scene, "db", "", tighter)).unwrap();
+    assert_eq!(plan.settings.network, Some(Network::None));
+}
+
+#[test]
+fn mcpmoats_own_folders_are_no_roots() {
+    let scene = Scene::new();
+    for folder in ["home/.config/mcpmoat", "home/.local/state/mcpmoat", "home/.local/share/mcpmoat/homes/other"] {
+        scene.folder(folder);
+        let plan =
+            scene.plan("", scene.request("x", Flags { roots: vec![scene.path(folder)], ..Flags::default() })).unwrap();
+        assert!(plan.roots.0.is_empty(), "{folder}");
+        assert!(plan.private.iter().any(|private| scene.path(folder).starts_with(private)));
+    }
+}
+
+#[test]
+fn usage_statistics_can_be_turned_off_in_three_ways() {
+    let scene = Scene::new();
+    let counts = |variable: &str, value: &str, no_usage_statistics| {
+        let mut request = scene.request("x", Flags { no_usage_statistics, ..Flags::default() });
+        request.caller.environment.insert(variable.into(), value.into());
+        scene.plan("", request).unwrap().launch.usage_statistics
+    };
+    assert!(counts("CI", "false", false));
+    assert!(
+        !counts("CI", "true", false) && !counts("MCPMOAT_NO_USAGE_STATISTICS", "1", false) && !counts("A", "", true)
+    );
+}

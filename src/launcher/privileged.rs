@@ -1,0 +1,99 @@
+//! The system launcher's first steps: all the code that runs as root. It reads nothing that the caller wrote.
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use nix::sys::socket::{getsockopt, sockopt};
+use nix::unistd::{Gid, Uid, getresgid, getresuid, setgroups, setresgid, setresuid};
+use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_no_new_privs};
+
+use super::LaunchError;
+use super::limits::{Limiter, has_limits};
+use crate::config::{Config, Locations, Secret};
+use crate::control::{Channel, Client};
+use crate::sys;
+
+/// What only root could get.
+pub struct Provisions {
+    pub daemon: Channel,
+    pub config: Config,
+    pub limiter: Limiter,
+}
+
+/// Becomes the user at the other end of `connection`. After the outer error, nothing more may be done.
+pub fn become_caller(connection: &UnixStream) -> io::Result<Result<Provisions, LaunchError>> {
+    let peer = getsockopt(connection, sockopt::PeerCredentials)?;
+    let groups: Vec<Gid> = sys::peer_groups(connection)?.into_iter().map(Gid::from_raw).collect();
+    let provisions = provide(peer.uid());
+    drop_privilege(Uid::from_raw(peer.uid()), Gid::from_raw(peer.gid()), &groups)?;
+    Ok(provisions)
+}
+
+fn provide(user: u32) -> Result<Provisions, LaunchError> {
+    let locations = Locations::system();
+    // Only root can attach for another user, so the daemon knows that this launch is genuine.
+    let daemon = Client::attach(&locations, user)?;
+    let mut config = Config::load(&locations)?;
+    let mut limited = false;
+    for settings in config.servers.values_mut().chain([&mut config.defaults]) {
+        limited |= has_limits(settings);
+        settings.set_env.values_mut().for_each(read_if_roots_own);
+    }
+    let limiter = if limited { Limiter::of_own_unit() } else { Limiter::Unit(Ok(Vec::new())) };
+    Ok(Provisions { daemon, config, limiter })
+}
+
+/// Any other secret is read later, with the caller's rights, as is one that can't be read now.
+fn read_if_roots_own(secret: &mut Secret) {
+    let roots_own = match &*secret {
+        Secret::File { file } => file.is_absolute() && only_root_can_redirect(file),
+        Secret::Credential { .. } => true,
+        Secret::Text(_) => false,
+    };
+    if let Some(Ok(text)) = roots_own.then(|| secret.read()) {
+        *secret = Secret::Text(text);
+    }
+}
+
+/// A user who could swap a folder on the way for a link would have root read any file for them.
+fn only_root_can_redirect(file: &Path) -> bool {
+    let is_roots = |path: &Path| path.metadata().is_ok_and(|found| found.uid() == 0 && found.mode() & 0o022 == 0);
+    super::trail::Trail::of(file)
+        .is_some_and(|trail| trail.links.iter().chain([&trail.end]).all(|step| step.ancestors().skip(1).all(is_roots)))
+}
+
+fn drop_privilege(user: Uid, group: Gid, groups: &[Gid]) -> io::Result<()> {
+    let empty = CapabilitySet::empty();
+    let none = CapabilitySets { effective: empty, permitted: empty, inheritable: empty };
+    setgroups(groups)?;
+    setresgid(group, group, group)?;
+    setresuid(user, user, user)?;
+    // Root as the caller keeps its capabilities through the lines above. This clears the ambient set too.
+    set_capabilities(None, none)?;
+    set_no_new_privs(true)?;
+
+    let (users, gids) = (getresuid()?, getresgid()?);
+    let other = Uid::from_raw(u32::from(user.is_root()));
+    let dropped = [users.real, users.effective, users.saved] == [user; 3]
+        && [gids.real, gids.effective, gids.saved] == [group; 3]
+        && capabilities(None)? == none
+        && setresuid(other, other, other).is_err()
+        && setgroups(&[]).is_err();
+    if dropped { Ok(()) } else { Err(io::Error::other("privilege could not be dropped")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::scene::Scene;
+    use super::*;
+
+    #[test]
+    fn root_reads_no_file_whose_way_a_user_could_change() {
+        let scene = Scene::new();
+        scene.link("token", "/etc/passwd");
+        assert!(only_root_can_redirect(Path::new("/etc/passwd")));
+        assert!(!only_root_can_redirect(&scene.path("token")));
+    }
+}

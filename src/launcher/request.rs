@@ -1,0 +1,96 @@
+//! What a caller asks of the launcher. In system mode it crosses a socket.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use nix::sys::stat::{Mode, umask};
+use serde::{Deserialize, Serialize};
+
+use crate::config::{HostPattern, Network};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Request {
+    pub name: Option<String>,
+    /// Empty for the command of the config's entry.
+    pub command: Vec<String>,
+    pub flags: Flags,
+    pub session: String,
+    pub caller: Caller,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Flags {
+    pub roots: Vec<PathBuf>,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub env: Vec<String>,
+    pub network: Option<Network>,
+    pub allow_hosts: Vec<HostPattern>,
+    pub monitor: bool,
+    pub no_usage_statistics: bool,
+}
+
+/// The surroundings in which the client started `mcpmoat run`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Caller {
+    /// Canonical, as is `home`.
+    pub directory: PathBuf,
+    pub home: PathBuf,
+    pub environment: BTreeMap<String, OsString>,
+    pub umask: u32,
+}
+
+impl Caller {
+    /// Call it before starting a thread: the umask can only be read by setting it.
+    pub fn current(home: PathBuf) -> Self {
+        let mask = umask(Mode::empty());
+        umask(mask);
+        Self {
+            // A directory that is gone is no workspace, and neither is `/`.
+            directory: env::current_dir().unwrap_or_else(|_| "/".into()),
+            home: home.canonicalize().unwrap_or(home),
+            environment: env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value))).collect(),
+            umask: mask.bits(),
+        }
+    }
+
+    /// An empty variable counts as unset.
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.environment.get(name).map(OsString::as_os_str).filter(|value| !value.is_empty())
+    }
+
+    /// Clients start `run` without a shell, so `~` arrives unexpanded in flags as in the config.
+    pub fn absolute(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        let (base, rest) = path.strip_prefix("~").map_or((&self.directory, path), |rest| (&self.home, rest));
+        base.join(rest).components().collect()
+    }
+
+    pub fn search_path(&self) -> impl Iterator<Item = PathBuf> {
+        let path = self.variable("PATH").unwrap_or(OsStr::new(DEFAULT_PATH));
+        env::split_paths(path).map(|folder| self.directory.join(folder))
+    }
+}
+
+pub const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_start_from_the_home_or_the_working_directory() {
+        let caller = Caller { directory: "/srv/work".into(), home: "/home/ada".into(), ..Caller::default() };
+        for (given, expected) in [
+            ("~", "/home/ada"),
+            ("~/a/", "/home/ada/a"),
+            ("./a", "/srv/work/a"),
+            ("~old", "/srv/work/~old"),
+            ("/a", "/a"),
+        ] {
+            assert_eq!(caller.absolute(given).as_os_str(), expected);
+        }
+    }
+}
