@@ -119,7 +119,8 @@ impl Supervisor {
                 self.interrupt(signal.unwrap_or(Signal::SIGTERM));
             }
             match &mut self.server {
-                Some(_) if server => self.reap()?,
+                // The daemon's word comes first: it may say that this end is a restart.
+                Some(_) if server && !daemon => self.reap()?,
                 Some(running) => running.escalate_if_due(),
                 None => {}
             }
