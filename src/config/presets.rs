@@ -19,6 +19,9 @@ pub struct Preset {
     /// Variables that name a file in the private home, for a server that would write to its installation.
     #[serde(default)]
     pub home_files: BTreeMap<String, String>,
+    /// Variables for a copy that was installed beforehand, and so is read-only.
+    #[serde(default)]
+    pub installed_env: BTreeMap<String, String>,
     pub server: Server,
 }
 

@@ -162,6 +162,8 @@ fn surroundings(
     variables.extend(folders.into_iter().chain(managers).map(|(name, path)| (name.to_owned(), path.into())));
     let home_files = plan.preset.iter().flat_map(|preset| &preset.home_files);
     variables.extend(home_files.map(|(name, file)| (name.clone(), home.join(file).into())));
+    let installed = plan.preset.filter(|_| plan.invocation.registry.is_none()).map(|preset| &preset.installed_env);
+    variables.extend(installed.into_iter().flatten().map(|(name, value)| (name.clone(), value.into())));
     if ["uv", "uvx"].contains(&file_name(plan.invocation.program())) {
         settle_uv(plan, workspace, &mut variables);
     }
