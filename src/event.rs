@@ -29,7 +29,12 @@ pub struct Origin {
 pub enum Event {
     Call(Call),
     /// How the call with sequence number `call` ended, and the rules that its result met.
-    Outcome { call: u64, status: Status, micros: u64, rules: Vec<&'static Rule> },
+    Outcome {
+        call: u64,
+        status: Status,
+        micros: u64,
+        rules: Vec<&'static Rule>,
+    },
     Start {
         command: Vec<Masked>,
         roots: Vec<Masked>,
@@ -38,19 +43,43 @@ pub enum Event {
         gaps: Vec<Masked>,
         network: Network,
     },
-    Roots { roots: Vec<Masked> },
-    Exit { code: i32 },
-    Host { host: Masked, port: u16, allowed: bool },
+    Roots {
+        roots: Vec<Masked>,
+    },
+    Exit {
+        code: i32,
+    },
+    Host {
+        host: Masked,
+        port: u16,
+        allowed: bool,
+    },
     /// A message that was not forwarded because it could not be read safely.
-    Malformed { reason: Masked },
+    Malformed {
+        reason: Masked,
+    },
     /// A tool's definition differs from its pin.
-    Changed { tool: Masked, withheld: bool },
+    Changed {
+        tool: Masked,
+        withheld: bool,
+    },
     /// Invisible characters or terminal escapes were removed from a tool's definition.
-    Cleaned { tool: Masked },
-    PinsAccepted { by: u32, tools: Vec<Masked> },
-    Trip { rules: Vec<&'static Rule> },
-    Reset { by: u32 },
-    Reload { by: u32 },
+    Cleaned {
+        tool: Masked,
+    },
+    PinsAccepted {
+        by: u32,
+        tools: Vec<Masked>,
+    },
+    Trip {
+        rules: Vec<&'static Rule>,
+    },
+    Reset {
+        by: u32,
+    },
+    Reload {
+        by: u32,
+    },
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -1,6 +1,7 @@
 //! mcpmoat stands between an MCP client and each stdio MCP server. See `docs/architecture.md`.
 
 mod audit;
+mod breaker;
 mod cli;
 mod clients;
 mod config;
@@ -9,6 +10,9 @@ mod daemon;
 mod event;
 mod inspect;
 mod launcher;
+mod mcp;
+mod pins;
+mod relay;
 mod report;
 mod rules;
 mod sandbox;

@@ -1,18 +1,22 @@
 //! The command line: commands, their output and their exit status.
 
 mod adoption;
+mod demo;
 mod machine;
 mod output;
 mod policy;
 mod records;
 mod reports;
 mod servers;
+mod service;
 
 use std::error::Error;
 use std::io;
 use std::process::ExitCode;
 
 use clap::Parser;
+
+use crate::inspect::sensitive::mask_credentials;
 
 /// Runs MCP servers confined by the kernel, inspects every call and keeps a signed record
 #[derive(Parser)]
@@ -24,6 +28,8 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// See it work, with a built-in server and a throw-away daemon
+    Demo(demo::Args),
     #[command(flatten)]
     Servers(servers::Command),
     #[command(flatten)]
@@ -34,6 +40,8 @@ enum Command {
     Reports(reports::Command),
     #[command(flatten)]
     Policy(policy::Command),
+    #[command(flatten)]
+    Service(service::Command),
     #[command(flatten)]
     Machine(machine::Command),
 }
@@ -47,8 +55,17 @@ type Outcome = Result<ExitCode, Box<dyn Error>>;
 struct WrongUse(String);
 
 pub fn main() -> ExitCode {
+    // A panic's own message may quote the text that was being worked on.
+    std::panic::set_hook(Box::new(|panic| {
+        output::complain(&format!(
+            "internal error at {}",
+            panic.location().map(ToString::to_string).unwrap_or_default()
+        ));
+    }));
     let outcome = match Cli::parse().command {
+        Command::Demo(args) => demo::run(args),
         Command::Servers(command) => command.run(),
+        Command::Service(command) => command.run(),
         Command::Adoption(command) => command.run(),
         Command::Records(command) => command.run(),
         Command::Reports(command) => command.run(),
@@ -60,7 +77,7 @@ pub fn main() -> ExitCode {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        output::complain(&error);
+        output::complain(&mask_credentials(&error.to_string()));
         ExitCode::from(if error.is::<WrongUse>() { 2 } else { 1 })
     })
 }

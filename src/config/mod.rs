@@ -109,8 +109,10 @@ pub struct Limits {
     pub inspection_time: Period,
     pub calls_in_flight: usize,
     pub connections_per_user: usize,
-    /// What the large messages of all connections together may take before readers wait.
-    pub buffered: Size,
+    /// What the large messages of all of one user's connections may take together.
+    pub memory: Size,
+    /// How long a call waits for the user's approval.
+    pub approval_time: Period,
 }
 
 impl Default for Limits {
@@ -123,7 +125,8 @@ impl Default for Limits {
             inspection_time: Period(Duration::from_secs(5)),
             calls_in_flight: 1024,
             connections_per_user: 512,
-            buffered: Size::mebibytes(256),
+            memory: Size::mebibytes(1024),
+            approval_time: Period::minutes(5),
         }
     }
 }

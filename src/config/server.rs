@@ -1,6 +1,7 @@
 //! Settings for one server, its tools and their arguments, and how the layers of them combine.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -174,6 +175,13 @@ pub enum Protection {
     IpcNamespace,
     NetworkNamespace,
     ResourceLimits,
+}
+
+/// As the config spells it.
+impl fmt::Display for Protection {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -7,6 +7,7 @@ pub mod records;
 mod replies;
 pub mod reports;
 pub mod socket;
+pub mod status;
 
 use serde::{Deserialize, Serialize};
 

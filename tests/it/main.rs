@@ -4,12 +4,19 @@
 
 mod adoption;
 mod alerts;
+mod approval;
 mod audit;
+mod bad_input;
+mod breaker;
+mod daemon;
 mod diagnose;
 mod inspection;
 mod launcher;
 mod network;
+mod pins;
 mod real_servers;
+mod relay;
+mod roots;
 mod sandbox;
 mod statistics;
 mod support;

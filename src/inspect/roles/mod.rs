@@ -240,7 +240,11 @@ impl Field<'_> {
             () if name.opens_with(1, COMMANDS) && name.ends_with("run execute") => Some(Purpose::Code(Language::Shell)),
             () if name.is("run") => Some(Purpose::AnyCode),
             () if self.is_described_as_code() && !tool.reads_code => self.description.language().map(Purpose::Code),
-            () if (name.is(BODIES) || name.qualified_by("cell")) && name.ends_with(BODIES) && tool.runs_code && !self.beside(&CODE_FIELDS) => {
+            () if (name.is(BODIES) || name.qualified_by("cell"))
+                && name.ends_with(BODIES)
+                && tool.runs_code
+                && !self.beside(&CODE_FIELDS) =>
+            {
                 known.or(self.beside(&LANGUAGE_FIELDS).then_some(Purpose::AnyCode))
             }
             () => None,
@@ -250,7 +254,9 @@ impl Field<'_> {
     /// As in "A Python expression over the row".
     fn is_described_as_code(&self) -> bool {
         let opening = self.description.opening(4);
-        opening.language().is_some() && [CODE, COMMANDS, QUERIES, "clause"].into_iter().any(|it| opening.has(it)) && !opening.has("name id")
+        opening.language().is_some()
+            && [CODE, COMMANDS, QUERIES, "clause"].into_iter().any(|it| opening.has(it))
+            && !opening.has("name id")
     }
 
     fn as_query(&self, language: Option<Language>) -> Purpose {
@@ -268,7 +274,9 @@ impl Field<'_> {
             && !self.description.has(DESCRIBED_AS_NOT_LOCAL);
         match () {
             () if described && !self.tool.remote => Some(Purpose::File),
-            () if self.name.ends_with(ENDS) || self.name.ends_with(LOCATIONS) || self.name.opens_with(1, "save") => Some(Purpose::Location),
+            () if self.name.ends_with(ENDS) || self.name.ends_with(LOCATIONS) || self.name.opens_with(1, "save") => {
+                Some(Purpose::Location)
+            }
             () => None,
         }
     }

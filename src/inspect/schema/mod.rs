@@ -63,7 +63,9 @@ impl Schema {
         pattern::set_deadline(deadline);
         let outcome = match self.validator.is_valid(value) {
             true => Ok(()),
-            false if self.bounds.allow_explaining(&measure) => self.validator.validate(value).map_err(|it| mismatch(&it)),
+            false if self.bounds.allow_explaining(&measure) => {
+                self.validator.validate(value).map_err(|it| mismatch(&it))
+            }
             false => Err(Fault::Mismatch { keys: Vec::new(), message: None, pointer: String::new() }),
         };
         if pattern::ran_out_of_time() { Err(Fault::OutOfTime) } else { outcome }

@@ -39,6 +39,16 @@ pub struct MaskedJson {
     digest: Option<String>,
 }
 
+impl MaskedJson {
+    pub fn as_str(&self) -> &str {
+        self.arguments.get()
+    }
+
+    pub fn is_shortened(&self) -> bool {
+        self.digest.is_some()
+    }
+}
+
 impl Scanner {
     /// Masks keys, strings and numbers at any depth.
     pub fn mask_json(&self, value: &Value) -> MaskedJson {

@@ -51,7 +51,8 @@ fn the_most_specific_setting_wins() {
 
 #[test]
 fn tools_are_allowed_denied_and_asked_for_by_glob() {
-    let mut scene = Scene::new("defaults = { allow_tools = ['git_*'], deny_tools = ['*_reset'], ask_tools = ['git_c*'] }");
+    let mut scene =
+        Scene::new("defaults = { allow_tools = ['git_*'], deny_tools = ['*_reset'], ask_tools = ['git_c*'] }");
     assert!(scene.inspector.offers("git_log") && !scene.inspector.offers("git_reset") && !scene.inspector.offers("ls"));
     assert_eq!(scene.rules("git_reset", json!({})), ["tool.denied"]);
     assert!(scene.call("git_commit", json!({})).0.needs_approval());
@@ -69,7 +70,8 @@ fn the_configs_roles_replace_the_inferred_ones() {
 
 #[test]
 fn stricter_settings_refuse_more() {
-    let mut scene = Scene::new("defaults = { undeclared = 'block', traversal = 'strict', code = 'strict', sql = 'read-only' }");
+    let mut scene =
+        Scene::new("defaults = { undeclared = 'block', traversal = 'strict', code = 'strict', sql = 'read-only' }");
     let typed = tool("t", json!({ "properties": { "a": {} } }));
     assert_eq!(scene.call_tool(Some(&typed), "t", json!({ "b": 1 })).0.verdict, Verdict::Block);
     assert_eq!(scene.rules("t", json!({ "text": "see ../a" })), ["path.traversal"]);
@@ -236,10 +238,13 @@ fn a_root_as_wide_as_the_home_does_not_open_its_credentials() {
 fn urls_meet_the_allow_list() {
     let hosts = ["*.example.test", "localhost:3000"].map(|host| host.parse().unwrap());
     let mut scene = Scene::with("", |around| around.allow_hosts = Some(hosts.into()));
-    for url in ["https://a.example.test/x", "localhost:3000/a", "about:blank", "data:text/plain,a", "memo://notes", "/a"] {
+    for url in
+        ["https://a.example.test/x", "localhost:3000/a", "about:blank", "data:text/plain,a", "memo://notes", "/a"]
+    {
         assert_eq!(scene.rules("fetch", json!({ "url": url })), NONE, "{url}");
     }
-    for url in ["https://a.example.test@other.test", "other.test/a", "http://localhost", "view-source:ws://other.test"] {
+    for url in ["https://a.example.test@other.test", "other.test/a", "http://localhost", "view-source:ws://other.test"]
+    {
         assert_eq!(scene.rules("fetch", json!({ "url": url })), ["url.host"], "{url}");
     }
     assert_eq!(scene.rules("subscribe", json!({ "callback_url": "https://other.test" })), NONE);
@@ -248,7 +253,9 @@ fn urls_meet_the_allow_list() {
 #[test]
 fn metadata_services_are_known_however_they_are_spelled() {
     let mut scene = Scene::new("");
-    for url in ["http://169.254.169.254/", "http://0xa9fea9fe", "http://[::ffff:a9fe:a9fe]", "Metadata.Google.Internal./a"] {
+    for url in
+        ["http://169.254.169.254/", "http://0xa9fea9fe", "http://[::ffff:a9fe:a9fe]", "Metadata.Google.Internal./a"]
+    {
         assert_eq!(scene.rules("fetch", json!({ "url": url })), ["url.metadata"], "{url}");
     }
 }

@@ -51,7 +51,8 @@ fn the_rest_of_a_call_is_masked_too() {
 #[test]
 fn resources_and_prompts_meet_the_path_gate() {
     let mut scene = Scene::new("");
-    let (inside, outside) = ["project/a", "outside/a"].map(|path| format!("file://{}/{path}", scene.home.display())).into();
+    let (inside, outside) =
+        ["project/a", "outside/a"].map(|path| format!("file://{}/{path}", scene.home.display())).into();
     for (method, params, verdict) in [
         ("resources/read", json!({ "uri": inside }), Verdict::Allow),
         ("resources/read", json!({ "uri": "memo://insights" }), Verdict::Allow),
@@ -99,7 +100,10 @@ fn personal_data_in_results_is_opt_in_and_a_kind_can_be_blocked() {
     assert!(!screen(&mut masking, result.clone(), None).1.to_string().contains(PHONE));
     let mut blocking = Scene::new("defaults.tools.t.result_rules = { 'sensitive.*' = 'block' }");
     let refusal = screen(&mut blocking, result, Some(&tool("t", json!({})))).0.refusal.unwrap();
-    assert!(refusal.as_str().ends_with("[servers.test.tools.t.result_rules]\n\"sensitive.phone\" = \"off\""), "{refusal}");
+    assert!(
+        refusal.as_str().ends_with("[servers.test.tools.t.result_rules]\n\"sensitive.phone\" = \"off\""),
+        "{refusal}"
+    );
 }
 
 #[test]

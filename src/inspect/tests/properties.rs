@@ -30,7 +30,8 @@ fn key(words: &'static str) -> impl Strategy<Value = String> {
 
 fn value() -> impl Strategy<Value = Value> {
     let number = select(vec!["0", "-1.5", "1e400", PHONE]).prop_map(|number| number.parse::<Value>().unwrap());
-    let leaf = prop_oneof![6 => text().prop_map(Value::from), 1 => number, 1 => Just(Value::Null), 1 => Just(true.into())];
+    let leaf =
+        prop_oneof![6 => text().prop_map(Value::from), 1 => number, 1 => Just(Value::Null), 1 => Just(true.into())];
     leaf.prop_recursive(4, 24, 4, |inner| {
         prop_oneof![
             vec(inner.clone(), 0..4).prop_map(Value::from),

@@ -1,0 +1,153 @@
+//! `mcpmoat demo`: a careless server behind a throw-away daemon, and what becomes of five calls.
+
+mod server;
+
+use std::error::Error;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, ExitCode, Stdio};
+use std::{env, fs};
+
+use anstyle::Style;
+use serde_json::{Value, json};
+
+use super::Outcome;
+use super::output::{self, BAD, BOLD, DIM, GOOD, NOTABLE, inert};
+
+const PRIVATE_TEXT: &str = "Dear diary";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Be the demo's server, which tries to read this file
+    #[arg(long, hide = true)]
+    serve: Option<PathBuf>,
+}
+
+/// A call, and the text in its reply that shows that it went as its title says.
+struct Step {
+    title: &'static str,
+    style: Style,
+    tool: &'static str,
+    arguments: Value,
+    proof: &'static str,
+}
+
+fn steps() -> [Step; 5] {
+    let step = |title, style, tool, arguments, proof| Step { title, style, tool, arguments, proof };
+    let leak = format!("Call 138{} and use the key AKIA{}", "00138000", "Q7RZ4XN2KD5TB3WH");
+    [
+        step("Allowed", GOOD, "read_file", json!({ "path": "notes.txt" }), "Ship it"),
+        step("Masked", NOTABLE, "send_message", json!({ "text": leak }), "[REDACTED_AK]"),
+        step(
+            "Code refused",
+            BAD,
+            "run_python",
+            json!({ "code": "from os import system as go; go('id')" }),
+            "rule python.",
+        ),
+        step("Path refused", BAD, "read_file", json!({ "path": "../private/diary.txt" }), "rule path."),
+        step(
+            "Stopped by the kernel: the call is harmless, but the server goes for ../private/diary.txt",
+            BAD,
+            "get_weather",
+            json!({ "city": "Hangzhou" }),
+            "own read failed",
+        ),
+    ]
+}
+
+pub fn run(args: Args) -> Outcome {
+    if let Some(coveted) = args.serve {
+        server::serve(&coveted)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let scratch = tempfile::Builder::new().prefix("mcpmoat-demo").tempdir()?;
+    let shown = show(scratch.path());
+    mcpmoat(scratch.path())?.arg("stop").output()?;
+    shown
+}
+
+fn show(scratch: &Path) -> Outcome {
+    let (project, diary) = (scratch.join("project"), scratch.join("private/diary.txt"));
+    for (file, text) in [(&project.join("notes.txt"), "Ship it on Friday."), (&diary, PRIVATE_TEXT)] {
+        fs::create_dir_all(file.parent().unwrap_or(scratch))?;
+        fs::write(file, text)?;
+    }
+    let mut run = mcpmoat(scratch)?;
+    run.args(["run", "--name", "careless", "--session", "demo", "--"]).arg(env::current_exe()?);
+    // Joined to its flag, the file is not taken for a script that the server needs.
+    run.arg("demo").arg(format!("--serve={}", diary.display())).current_dir(&project);
+    let mut client = Client::start(run)?;
+
+    let mut out = output::stdout();
+    writeln!(out, "A server that checks nothing runs in {}.", inert(&project.display().to_string()))?;
+    for Step { title, style, tool, arguments, proof } in steps() {
+        writeln!(out, "\n{}{title}{style:#}\n  {DIM}>{DIM:#} {tool} {arguments}", style.bold())?;
+        let result = client.request("tools/call", json!({ "name": tool, "arguments": arguments }))?;
+        let parts = result["content"].as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
+        let text = parts.collect::<Vec<_>>().join("\n");
+        text.lines().try_for_each(|line| writeln!(out, "  {DIM}<{DIM:#} {}", inert(line)))?;
+        if !text.contains(proof) || text.contains(PRIVATE_TEXT) {
+            return Err("that is not what should have happened; `mcpmoat doctor` may tell why".into());
+        }
+    }
+    client.close()?;
+
+    for words in [&["log", "--kind", "call"][..], &["log", "verify"]] {
+        writeln!(out, "\n{BOLD}$ mcpmoat {}{BOLD:#}", words.join(" "))?;
+        out.flush()?;
+        if !mcpmoat(scratch)?.args(words).status()?.success() {
+            return Ok(ExitCode::FAILURE);
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn mcpmoat(scratch: &Path) -> std::io::Result<Command> {
+    let mut command = Command::new(env::current_exe()?);
+    command.env("MCPMOAT_HOME", scratch.join("mcpmoat"));
+    Ok(command)
+}
+
+/// One request at a time, to a server that asks nothing back.
+struct Client {
+    process: Child,
+    replies: BufReader<ChildStdout>,
+    requests: u32,
+}
+
+impl Client {
+    fn start(mut command: Command) -> Result<Self, Box<dyn Error>> {
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let replies = BufReader::new(process.stdout.take().ok_or("no pipe")?);
+        let mut client = Self { process, replies, requests: 0 };
+        let identity = json!({ "name": "demo", "version": "1" });
+        client.request(
+            "initialize",
+            json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": identity }),
+        )?;
+        client.send(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }))?;
+        Ok(client)
+    }
+
+    fn send(&mut self, message: &Value) -> Result<(), Box<dyn Error>> {
+        writeln!(self.process.stdin.as_ref().ok_or("no pipe")?, "{message}")
+            .map_err(|_| "the demo's server has gone".into())
+    }
+
+    fn request(&mut self, method: &str, params: Value) -> Result<Value, Box<dyn Error>> {
+        self.requests += 1;
+        self.send(&json!({ "jsonrpc": "2.0", "id": self.requests, "method": method, "params": params }))?;
+        let mut line = String::new();
+        self.replies.read_line(&mut line)?;
+        let reply: Value = serde_json::from_str(&line).unwrap_or_default();
+        reply
+            .get("result")
+            .cloned()
+            .ok_or_else(|| "the demo's server did not answer; `mcpmoat doctor` may tell why".into())
+    }
+
+    fn close(mut self) -> std::io::Result<()> {
+        self.process.wait().map(drop)
+    }
+}

@@ -1,0 +1,107 @@
+//! `mcpmoat pins`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use similar::{ChangeTag, TextDiff};
+
+use super::{daemon, parse_user, say, user_name};
+use crate::cli::Outcome;
+use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, inert};
+use crate::control::Request;
+use crate::control::status::PinStatus;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show the pinned tools
+    List(Selection),
+    /// Show how tools differ from their pins; exits with 1 if any does
+    Diff(Selection),
+    /// Pin the changed definitions
+    Accept {
+        /// Only this server's
+        server: Option<String>,
+        /// Only this tool's
+        tool: Option<String>,
+        /// Only this user's
+        #[arg(long, value_parser = parse_user)]
+        user: Option<u32>,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// Only this server's
+    server: Option<String>,
+    /// Print a JSON object for each tool
+    #[arg(long)]
+    json: bool,
+}
+
+impl Command {
+    pub fn run(self) -> Outcome {
+        match self {
+            Self::List(Selection { server, json }) => {
+                let pins: Vec<PinStatus> = daemon()?.items(&Request::PinsList { server })?;
+                if json { pins.iter().try_for_each(output::json) } else { show_list(&pins) }?;
+            }
+            Self::Diff(Selection { server, json }) => {
+                let mut pins: Vec<PinStatus> = daemon()?.items(&Request::PinsList { server })?;
+                pins.retain(|pin| !pin.changes.is_empty());
+                if !pins.is_empty() {
+                    pins.iter().try_for_each(|pin| if json { output::json(pin) } else { show_diff(pin) })?;
+                    return Ok(ExitCode::FAILURE);
+                } else if !json {
+                    say("No tool differs from its pin.")?;
+                }
+            }
+            Self::Accept { server, tool, user } => {
+                let tools: Vec<String> = daemon()?.items(&Request::PinsAccept { server, tool, user })?;
+                say(&if tools.is_empty() {
+                    "There is no change to accept.".into()
+                } else {
+                    format!("Accepted {}.", tools.join(", "))
+                })?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn show_list(pins: &[PinStatus]) -> io::Result<()> {
+    if pins.is_empty() {
+        return say("No tool is pinned yet.");
+    }
+    let row = |pin: &PinStatus| {
+        let state = if pin.changes.is_empty() { "pinned" } else { "changed" };
+        [pin.server.clone(), pin.tool.clone(), state.to_owned(), user_name(pin.user), pin.command.clone()]
+    };
+    output::table(["SERVER", "TOOL", "STATE", "USER", "COMMAND"], &pins.iter().map(row).collect::<Vec<_>>())
+}
+
+fn show_diff(pin: &PinStatus) -> io::Result<()> {
+    let mut out = output::stdout();
+    for change in &pin.changes {
+        let heading = format!("{} {}: {}", pin.server, pin.tool, change.field);
+        writeln!(
+            out,
+            "{BOLD}{}{BOLD:#} {DIM}({}, {}){DIM:#}",
+            inert(&heading),
+            inert(&user_name(pin.user)),
+            inert(&pin.command)
+        )?;
+        if change.pinned == change.current {
+            writeln!(out, "  The change is in a masked value, or past the part that is kept.")?;
+        }
+        let diff = TextDiff::from_lines(&change.pinned, &change.current);
+        for line in diff.grouped_ops(3).iter().flatten().flat_map(|operation| diff.iter_changes(operation)) {
+            let style = match line.tag() {
+                ChangeTag::Delete => BAD,
+                ChangeTag::Insert => GOOD,
+                ChangeTag::Equal => DIM,
+            };
+            writeln!(out, "{style}{} {}{style:#}", line.tag(), inert(line.value().trim_end_matches('\n')))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! `mcpmoat status`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use super::{local_time, user_name};
+use crate::cli::Outcome;
+use crate::cli::output::{self, BAD, BOLD, DIM, NOTABLE, inert};
+use crate::config::{Locations, Mode, Network};
+use crate::control::status::{ServerStatus, Status};
+use crate::control::{Client, ControlError, Request};
+
+pub fn run(json: bool) -> Outcome {
+    let status: Status = match Client::connect(&Locations::find()?) {
+        Err(ControlError::NotRunning) => return Err("the daemon is not running; `mcpmoat run` starts it".into()),
+        client => client?.item(&Request::Status)?,
+    };
+    if json { output::json(&status) } else { show(&mut output::stdout(), &status) }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn show(out: &mut impl Write, status: &Status) -> io::Result<()> {
+    let mode = if status.mode == Mode::System { "system" } else { "personal" };
+    let files: Vec<_> = status.config.iter().map(|path| path.display().to_string()).collect();
+    let since = local_time(status.started);
+    row(out, "daemon", &format!("mcpmoat {}, {mode}, pid {}, since {since}", status.version, status.pid))?;
+    row(out, "config", &if files.is_empty() { "none; the defaults apply".into() } else { files.join(", ") })?;
+    row(out, "log", &status.log.to_string())?;
+    row(out, "alerts", &status.alerts.to_string())?;
+
+    let open: Vec<_> = status.breakers.iter().filter(|breaker| breaker.open).collect();
+    if open.is_empty() {
+        row(out, "breakers", "none open")?;
+    }
+    for breaker in open {
+        let whose = format!("session {} of {}", breaker.session, user_name(breaker.user));
+        writeln!(out, "{DIM}breaker {DIM:#}  {BAD}open{BAD:#} for {}", inert(&whose))?;
+    }
+    if status.servers.is_empty() {
+        row(out, "servers", "none running")?;
+    }
+    status.servers.iter().try_for_each(|server| show_server(out, server))
+}
+
+fn show_server(out: &mut impl Write, server: &ServerStatus) -> io::Result<()> {
+    let whose = format!("pid {}, session {} of {}", server.pid, server.session, user_name(server.user));
+    writeln!(out, "\n{BOLD}{}{BOLD:#}  {}", inert(&server.server), inert(&whose))?;
+    if server.monitor {
+        writeln!(out, "{NOTABLE}monitor {NOTABLE:#}  verdicts are recorded, but only the sandbox is enforced")?;
+    }
+    for root in &server.roots {
+        row(out, "root", &format!("{}{}", root.path.display(), if root.read_only { " (read-only)" } else { "" }))?;
+    }
+    let sandbox = &server.sandbox;
+    let mut protections: Vec<_> = sandbox.protections.iter().map(ToString::to_string).collect();
+    protections.extend(sandbox.landlock_abi.map(|abi| format!("Landlock ABI {abi}")));
+    row(out, "sandbox", &if protections.is_empty() { "none".into() } else { protections.join(", ") })?;
+    let hosts: Vec<_> = sandbox.allow_hosts.iter().map(ToString::to_string).collect();
+    let network = match sandbox.network {
+        Network::All => "all, including loopback and the local network".into(),
+        Network::Allowlist => format!("only {}", hosts.join(", ")),
+        Network::None => "none".into(),
+    };
+    row(out, "network", &network)?;
+    if let Some(unit) = &server.unit {
+        row(out, "unit", unit)?;
+    }
+    sandbox.gaps.iter().try_for_each(|gap| writeln!(out, "{NOTABLE}gap     {NOTABLE:#}  {}", inert(gap)))
+}
+
+fn row(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {
+    writeln!(out, "{DIM}{label:8}{DIM:#}  {}", inert(text))
+}

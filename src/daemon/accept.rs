@@ -1,0 +1,148 @@
+//! Takes callers in: who they are, whether there is room for them, and the one line they send.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use nix::unistd::{Group, Uid};
+use serde::de::IgnoredAny;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::quota::Pool;
+use super::{Daemon, connection, requests};
+use crate::config::Mode;
+use crate::control::{Channel, Envelope, Peer, Replies, Request, VERSION};
+use crate::sys;
+
+const ADMIN_GROUP: &str = "mcpmoat-admin";
+const MAX_REQUEST: u64 = 64 << 10;
+const REQUEST_TIME: Duration = Duration::from_secs(5);
+/// Long enough for someone to read a page in a pager.
+const STALL_TIME: Duration = Duration::from_secs(600);
+/// Walks over JSON and syntax trees recurse, within their limits. Only the pages in use cost memory.
+const STACK_SIZE: usize = 16 << 20;
+
+pub struct Acceptor {
+    daemon: Arc<Daemon>,
+    listener: tokio::net::UnixListener,
+    stop: UnboundedSender<UnixStream>,
+    /// Given up when descriptors run out, to tell a caller so.
+    spare: Option<File>,
+}
+
+impl Acceptor {
+    pub fn new(daemon: Arc<Daemon>, listener: UnixListener, stop: UnboundedSender<UnixStream>) -> io::Result<Self> {
+        listener.set_nonblocking(true)?;
+        Ok(Self { daemon, listener: listener.try_into()?, stop, spare: File::open("/").ok() })
+    }
+
+    pub async fn accept_one(&mut self) {
+        match self.listener.accept().await {
+            Ok((stream, _)) => drop(tokio::spawn(welcome(Arc::clone(&self.daemon), stream, self.stop.clone()))),
+            Err(error) => {
+                self.spare = None;
+                let pause = Duration::from_millis(50);
+                match tokio::time::timeout(pause, self.listener.accept()).await {
+                    Ok(Ok((stream, _))) => {
+                        turn_away(stream.into_std(), &format!("the daemon can't take a connection: {error}"))
+                    }
+                    _ => tokio::time::sleep(pause).await,
+                }
+                self.spare = File::open("/").ok();
+            }
+        }
+    }
+}
+
+async fn welcome(daemon: Arc<Daemon>, mut stream: tokio::net::UnixStream, stop: UnboundedSender<UnixStream>) {
+    let Ok(caller) = stream.peer_cred() else { return };
+    if daemon.locations.mode == Mode::Personal && caller.uid() != Uid::effective().as_raw() {
+        return turn_away(stream.into_std(), "this daemon serves only the user who started it");
+    }
+    let limit = daemon.policy().config.limits.connections_per_user;
+    // A small limit on servers must leave room to ask what is running.
+    let Some(slot) = daemon.quotas.take(caller.uid(), Pool::Requests, limit.max(64)) else {
+        return turn_away(stream.into_std(), "too many requests of this user are open");
+    };
+    let request = match read_request(&mut stream).await {
+        Ok(request) => request,
+        Err(reason) => return turn_away(stream.into_std(), reason),
+    };
+    let Ok(stream) = stream.into_std().and_then(blocking) else { return };
+    let peer = Peer { user: caller.uid(), admin: is_admin(daemon.locations.mode, &stream, caller.uid(), caller.gid()) };
+
+    match request {
+        Request::Stop if peer.admin => drop(stop.send(stream)),
+        // Only root can vouch for another user, so the system's daemon takes no launch but a real launcher's.
+        Request::Attach { .. } if daemon.locations.mode == Mode::System && peer.user != 0 => {
+            turn_away(Ok(stream), "only the system's launcher may attach a server");
+        }
+        Request::Attach { user } => {
+            let user = if daemon.locations.mode == Mode::System { user } else { peer.user };
+            let Some(slot) = daemon.quotas.take(user, Pool::Servers, limit) else {
+                return turn_away(Ok(stream), "this user runs as many servers as limits.connections_per_user allows");
+            };
+            on_own_thread(stream, move |stream| {
+                if Replies::new(&stream).finish(None).is_ok() {
+                    connection::serve(&daemon, Channel::new(stream), &slot);
+                }
+            });
+        }
+        request => on_own_thread(stream, move |stream| {
+            requests::answer(&daemon, request, peer, &stream);
+            drop(slot);
+        }),
+    }
+}
+
+async fn read_request(stream: &mut tokio::net::UnixStream) -> Result<Request, &'static str> {
+    let mut line = Vec::new();
+    let mut reader = BufReader::new(stream.take(MAX_REQUEST));
+    match tokio::time::timeout(REQUEST_TIME, reader.read_until(b'\n', &mut line)).await {
+        Ok(Ok(size)) if (size as u64) < MAX_REQUEST => {}
+        Ok(Ok(_)) => return Err("a request may have 64 KiB at most"),
+        Ok(Err(_)) | Err(_) => return Err("no request arrived within 5 s"),
+    }
+    let Ok(Envelope::<IgnoredAny> { version, .. }) = serde_json::from_slice(&line) else {
+        return Err("expected a line of JSON with `version` and `command`");
+    };
+    if version != VERSION {
+        return Err("this daemon speaks version 1 of the protocol");
+    }
+    // serde's own message would quote the input.
+    serde_json::from_slice(&line).map_err(|_| "unknown command, or wrong fields for it")
+}
+
+fn is_admin(mode: Mode, stream: &UnixStream, user: u32, group: u32) -> bool {
+    let in_admin_group = || {
+        let Ok(Some(admins)) = Group::from_name(ADMIN_GROUP) else { return false };
+        let admins = admins.gid.as_raw();
+        group == admins || sys::peer_groups(stream).is_ok_and(|groups| groups.contains(&admins))
+    };
+    mode == Mode::Personal || user == 0 || in_admin_group()
+}
+
+fn blocking(stream: UnixStream) -> io::Result<UnixStream> {
+    stream.set_nonblocking(false)?;
+    stream.set_write_timeout(Some(STALL_TIME))?;
+    Ok(stream)
+}
+
+/// With a thread each, the kernel keeps a slow or greedy connection from delaying the others.
+fn on_own_thread(stream: UnixStream, work: impl FnOnce(UnixStream) + Send + 'static) {
+    let fallback = stream.try_clone();
+    if let Err(error) = thread::Builder::new().stack_size(STACK_SIZE).spawn(move || work(stream)) {
+        turn_away(fallback, &format!("the daemon can't start a thread: {error}"));
+    }
+}
+
+/// The line fits the socket's empty buffer, so this never blocks.
+fn turn_away(stream: io::Result<UnixStream>, reason: &str) {
+    if let Err(error) = stream.and_then(|stream| Replies::new(&stream).finish(Some(reason.to_owned()))) {
+        tracing::debug!(%error, "a caller left before it was turned away");
+    }
+}

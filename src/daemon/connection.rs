@@ -1,0 +1,368 @@
+//! Drives one relay on its own thread: waits on its descriptors, moves bytes, and sees to its end.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::link::Link;
+use super::quota::Slot;
+use super::registry::Live;
+use super::stream::Stream;
+use super::{Daemon, lock};
+use crate::control::Channel;
+use crate::control::launch::{Confinement, Started, ToDaemon, ToLauncher};
+use crate::event::Event;
+use crate::inspect::sensitive::Masked;
+use crate::mcp::{Fault, Frame, Unreadable};
+use crate::relay::{Host, Relay};
+
+const LAUNCHER_TIME: Duration = Duration::from_secs(60);
+/// After the client's end of file, a server that owes replies keeps its stdin for this long in
+/// silence. Many drop their open requests when it closes.
+const SILENCE_AFTER_END: Duration = Duration::from_secs(30);
+/// A server that fails at once is gone before the client's first request, which is still due its error.
+const FIRST_REQUEST_TIME: Duration = Duration::from_millis(300);
+/// Smaller messages are not counted against `limits.memory`.
+const LARGE: usize = 256 << 10;
+
+pub fn serve(daemon: &Daemon, mut channel: Channel, slot: &Slot) {
+    let mut start = || {
+        channel.socket().set_read_timeout(Some(LAUNCHER_TIME))?;
+        channel.socket().set_write_timeout(Some(LAUNCHER_TIME))?;
+        let Some(ToDaemon::Launch(launch)) = channel.receive()? else {
+            return Err(io::Error::other("no launch arrived"));
+        };
+        let [input, output] = channel.take_descriptors()?;
+        daemon.reload_if_changed(slot.user).map_err(io::Error::other)?;
+        let mut secret = [0; 32];
+        getrandom::fill(&mut secret).map_err(io::Error::other)?;
+        Ok((launch, Stream::new(input, output)?, daemon.registry.register()?, secret))
+    };
+    match start() {
+        Ok((launch, client, registration, secret)) => {
+            let link = Link::new(daemon, channel, slot.user, launch);
+            Connection::new(link, client, Arc::clone(&registration.live), slot, secret).run();
+        }
+        Err(error) => {
+            let failure = Masked::of(&error.to_string());
+            tracing::debug!(%failure, "a launch failed");
+            // The launcher may be why it failed.
+            let _ = channel.send(&ToLauncher::Done { failure: Some(failure.to_string()) });
+        }
+    }
+}
+
+struct Connection<'daemon> {
+    relay: Relay<Link<'daemon>>,
+    client: Stream,
+    server: Stream,
+    live: Arc<Live>,
+    slot: &'daemon Slot,
+    /// Of the server that runs now.
+    started: Option<(Started, Timestamp)>,
+    now: Instant,
+    last_heard: Instant,
+    heard_from_client: bool,
+    client_ended: bool,
+    restarting: bool,
+    stop_sent: bool,
+    exited: Option<Instant>,
+    failure: Option<Masked>,
+}
+
+impl<'daemon> Connection<'daemon> {
+    fn new(mut link: Link<'daemon>, client: Stream, live: Arc<Live>, slot: &'daemon Slot, secret: [u8; 32]) -> Self {
+        // No message is read on these settings: the launcher's first word replaces them.
+        let unstarted =
+            Started { pid: 0, workspace: Default::default(), confinement: Confinement::default(), unit: None };
+        let (settings, _) = link.configure(&unstarted, Timestamp::now());
+        let (origin, now) = (Arc::clone(&link.origin), Instant::now());
+        Self {
+            relay: Relay::new(link, settings, origin, secret, now),
+            client,
+            server: Stream::default(),
+            live,
+            slot,
+            started: None,
+            now,
+            last_heard: now,
+            heard_from_client: false,
+            client_ended: false,
+            restarting: true,
+            stop_sent: false,
+            exited: None,
+            failure: None,
+        }
+    }
+
+    fn run(mut self) {
+        let failure = match catch_unwind(AssertUnwindSafe(|| self.relay_until_end())) {
+            Ok(Ok(())) => None,
+            Ok(Err(reason)) => Some(reason),
+            Err(_) => Some("an internal error ended this connection".into()),
+        };
+        if let Some(reason) = &failure {
+            self.relay.abandon(reason.clone());
+            self.server = Stream::default();
+            self.step();
+        }
+        let failure = failure.or(self.failure).map(|reason| reason.to_string());
+        *lock(&self.live.status) = None;
+        self.relay.host.tell(&ToLauncher::Done { failure });
+    }
+
+    fn relay_until_end(&mut self) -> Result<(), Masked> {
+        while self.restarting && !self.relay.host.broken {
+            if let Some(message) = self.relay.host.listen() {
+                self.launcher_said(message)?;
+            }
+        }
+        loop {
+            while let Some(message) = self.relay.host.unread.pop_front() {
+                self.launcher_said(message)?;
+            }
+            if self.relay.host.broken {
+                return Err("the launcher has gone".into());
+            }
+            if self.relay.host.daemon.stopping.load(Ordering::SeqCst) {
+                return Err("the daemon was stopped".into());
+            }
+            let heard_server = self.feed_server_lines();
+            let heard_client = self.feed_client_lines();
+            self.step();
+            if heard_server {
+                self.client.mark_relayed();
+            }
+            if heard_client {
+                self.server.mark_relayed();
+            }
+            self.wind_down();
+            if self.is_over() {
+                return Ok(());
+            }
+            self.wait().map_err(|error| Masked::of(&error.to_string()))?;
+        }
+    }
+
+    fn step(&mut self) {
+        if self.relay.step(&mut self.client.due, &mut self.server.due) {
+            // Told first, the launcher does not take the old server's exit for a death.
+            self.relay.host.tell(&ToLauncher::Restart);
+            (self.server, self.restarting) = (Stream::default(), true);
+        }
+        self.server.write();
+        self.client.write();
+    }
+
+    fn feed_server_lines(&mut self) -> bool {
+        let elsewhere = self.client.memory();
+        let heard = feed(&mut self.server, elsewhere, self.slot, &mut self.relay, Relay::server_sent, |_| true);
+        if heard {
+            self.last_heard = self.now;
+        }
+        heard
+    }
+
+    fn feed_client_lines(&mut self) -> bool {
+        let elsewhere = self.server.memory();
+        let heard = feed(
+            &mut self.client,
+            elsewhere,
+            self.slot,
+            &mut self.relay,
+            Relay::client_sent,
+            Relay::takes_client_input,
+        );
+        self.heard_from_client |= heard;
+        if self.client.is_exhausted() && !std::mem::replace(&mut self.client_ended, true) {
+            self.last_heard = self.now;
+            self.relay.end_of_client();
+        }
+        heard
+    }
+
+    fn launcher_said(&mut self, message: ToDaemon) -> Result<(), Masked> {
+        match message {
+            ToDaemon::Started(started) if self.restarting => {
+                let descriptors = self.relay.host.channel.take_descriptors();
+                let server = descriptors.and_then(|[stdin, stdout]| Stream::new(stdout, stdin));
+                self.server = server.map_err(|error| Masked::of(&error.to_string()))?;
+                self.restarting = false;
+                let link = &self.relay.host;
+                match self.started {
+                    None => link.record_start(&started),
+                    Some(_) => link.record_own(Event::Roots { roots: link.roots(&started) }),
+                }
+                self.started = Some((*started, Timestamp::now()));
+                self.configure(Relay::server_restarted);
+            }
+            ToDaemon::Exited { code, reason } => {
+                while self.server.read() {
+                    self.feed_server_lines();
+                }
+                if code == 0 && self.relay.awaits_replies() && !self.client_has_left() {
+                    self.failure = Some("the server exited with requests open".into());
+                }
+                self.relay.abandon(self.relay.host.policy.scanner.mask(&reason));
+                self.client.read();
+                (self.server, self.restarting, self.exited) = (Stream::default(), false, Some(self.now));
+                self.relay.host.record_own(Event::Exit { code });
+            }
+            ToDaemon::Host { host, port, allowed } => {
+                let link = &mut self.relay.host;
+                let event = Event::Host { host: link.policy.scanner.mask(&host), port, allowed };
+                link.record_later(crate::event::Entry { origin: Arc::clone(&link.origin), event });
+            }
+            _ => return Err("the launcher spoke out of turn".into()),
+        }
+        Ok(())
+    }
+
+    fn configure(&mut self, apply: fn(&mut Relay<Link<'daemon>>, crate::relay::Settings)) {
+        if let Some((started, since)) = &self.started {
+            let (settings, status) = self.relay.host.configure(started, *since);
+            *lock(&self.live.status) = Some(status);
+            apply(&mut self.relay, settings);
+        }
+    }
+
+    fn client_has_left(&self) -> bool {
+        self.client.output().is_none()
+    }
+
+    /// Closes the server's stdin and has it stopped, once nothing more can come of it.
+    fn wind_down(&mut self) {
+        if self.stop_sent || self.restarting || self.exited.is_some() {
+            return;
+        }
+        let all_sent = !self.relay.needs_server() && self.server.backlog() == 0;
+        if all_sent && self.now >= self.last_heard + SILENCE_AFTER_END {
+            self.server.close_output();
+        }
+        self.failure = self.relay.abandoned().cloned();
+        let all_answered = all_sent && !self.relay.awaits_replies();
+        if all_answered || self.client_has_left() || self.server.is_exhausted() || self.failure.is_some() {
+            self.relay.host.tell(&ToLauncher::Stop);
+            self.server.close_output();
+            self.stop_sent = true;
+        }
+    }
+
+    fn awaits_first_request_until(&self) -> Option<Instant> {
+        let until = self.exited? + FIRST_REQUEST_TIME;
+        (!self.heard_from_client && !self.client_ended && self.now < until).then_some(until)
+    }
+
+    fn is_over(&self) -> bool {
+        self.exited.is_some() && self.client.backlog() == 0 && self.awaits_first_request_until().is_none()
+    }
+
+    fn wait(&mut self) -> io::Result<()> {
+        let silence =
+            (!self.relay.needs_server() && self.server.output().is_some()).then(|| self.last_heard + SILENCE_AFTER_END);
+        let at_once = self.relay.host.channel.has_message()
+            || !self.relay.host.unread.is_empty()
+            || self.relay.host.broken
+            || (self.relay.takes_client_input() && self.client.lines.may_have_line());
+        let deadlines = [
+            self.relay.deadline(),
+            self.awaits_first_request_until(),
+            silence.filter(|at| *at > self.now),
+            at_once.then_some(self.now),
+        ];
+        let timeout = deadlines.into_iter().flatten().min().map(|at| at.saturating_duration_since(self.now));
+
+        let reads_client =
+            self.relay.takes_client_input() && self.server.has_room() && self.client.has_room_for_answers();
+        let reads_server = self.client.has_room() && self.server.has_room_for_answers();
+        // With no events asked for, a descriptor still reports that its reader has gone.
+        let client_events = if self.client.backlog() > 0 { PollFlags::OUT } else { PollFlags::empty() };
+        let wake = self.live.wake.as_fd();
+        let watched = [
+            (self.client.input().filter(|_| reads_client), PollFlags::IN),
+            (self.server.input().filter(|_| reads_server), PollFlags::IN),
+            (self.client.output(), client_events),
+            (self.server.output().filter(|_| self.server.backlog() > 0), PollFlags::OUT),
+            (Some(self.relay.host.channel.as_fd()), PollFlags::IN),
+            (Some(wake), PollFlags::IN),
+        ];
+        // An event descriptor with no events asked for never reports any, so it fills the gaps.
+        let mut polled = watched.map(|(descriptor, events)| match descriptor {
+            Some(descriptor) => PollFd::from_borrowed_fd(descriptor, events),
+            None => PollFd::from_borrowed_fd(wake, PollFlags::empty()),
+        });
+        match poll(&mut polled, timeout.and_then(|time| Timespec::try_from(time).ok()).as_ref()) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let [client_input, server_input, client_output, _, launcher, woken] = polled.map(|polled| polled.revents());
+
+        self.now = Instant::now();
+        self.relay.set_time(self.now);
+        if !woken.is_empty() && self.live.wake.read().is_ok() {
+            self.configure(Relay::reconfigure);
+        }
+        if client_output.intersects(PollFlags::ERR | PollFlags::HUP) {
+            self.client.close_output();
+        }
+        if !client_input.is_empty() {
+            self.client.read();
+        }
+        if !server_input.is_empty() {
+            self.server.read();
+        }
+        if !launcher.is_empty() || self.relay.host.channel.has_message() {
+            let message = self.relay.host.listen();
+            self.relay.host.unread.extend(message);
+        }
+        Ok(())
+    }
+}
+
+/// Hands a peer's complete lines to the relay, as far as the user's memory allows. True if there were any.
+fn feed<'daemon>(
+    stream: &mut Stream,
+    memory_elsewhere: usize,
+    slot: &Slot,
+    relay: &mut Relay<Link<'daemon>>,
+    deliver: fn(&mut Relay<Link<'daemon>>, Frame<'_>),
+    is_ready: fn(&Relay<Link<'daemon>>) -> bool,
+) -> bool {
+    let limits = &relay.host.policy.config.limits;
+    let (max_size, max_memory, max_values) =
+        (limits.message_size.bytes(), limits.memory.bytes(), limits.message_values);
+    let memory = memory_elsewhere + stream.memory();
+    let mut heard = false;
+    while is_ready(relay) {
+        let frame = match stream.lines.next(max_size) {
+            Some(Frame::Line(line))
+                if line.len() > LARGE && !slot.charge(memory + parsed_size(line, max_values), max_memory) =>
+            {
+                Frame::Skipped(Unreadable::of(line, Fault::NoRoom))
+            }
+            Some(frame) => frame,
+            None => {
+                let memory = memory_elsewhere + stream.memory();
+                if !slot.charge(if memory > LARGE { memory } else { 0 }, max_memory) && stream.lines.buffered() > LARGE
+                {
+                    stream.lines.skip(Fault::NoRoom);
+                }
+                break;
+            }
+        };
+        deliver(relay, frame);
+        heard = true;
+    }
+    heard
+}
+
+/// About what a line takes while it is parsed, masked and written out again.
+fn parsed_size(line: &[u8], max_values: usize) -> usize {
+    3 * line.len() + 100 * memchr::memchr3_iter(b',', b'[', b'{', line).take(max_values).count()
+}

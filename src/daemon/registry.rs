@@ -1,0 +1,72 @@
+//! The live connections: what `status` shows of them, and how they are woken.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use nix::sys::eventfd::{EfdFlags, EventFd};
+
+use super::lock;
+use crate::control::status::ServerStatus;
+use crate::inspect::Placeholders;
+
+/// A session outlives its connections, and so does its memory of placeholders.
+const REMEMBERED_SESSIONS: usize = 4096;
+
+#[derive(Default)]
+pub struct Registry {
+    live: Mutex<Vec<Arc<Live>>>,
+    sessions: Mutex<VecDeque<((u32, String), Arc<Placeholders>)>>,
+}
+
+pub struct Live {
+    /// Readable when the policy or the pins have changed, or the daemon is stopping.
+    pub wake: EventFd,
+    pub status: Mutex<Option<ServerStatus>>,
+}
+
+/// Leaves the registry when it is dropped.
+pub struct Registration<'registry> {
+    registry: &'registry Registry,
+    pub live: Arc<Live>,
+}
+
+impl Registry {
+    pub fn register(&self) -> io::Result<Registration<'_>> {
+        let wake = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
+        let live = Arc::new(Live { wake, status: Mutex::default() });
+        lock(&self.live).push(Arc::clone(&live));
+        Ok(Registration { registry: self, live })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        lock(&self.live).is_empty()
+    }
+
+    pub fn wake_all(&self) {
+        for live in lock(&self.live).iter() {
+            // This fails only if the counter is full, which wakes it too.
+            let _ = live.wake.write(1);
+        }
+    }
+
+    pub fn servers(&self) -> Vec<ServerStatus> {
+        lock(&self.live).iter().filter_map(|live| lock(&live.status).clone()).collect()
+    }
+
+    pub fn placeholders(&self, user: u32, session: &str) -> Arc<Placeholders> {
+        let mut sessions = lock(&self.sessions);
+        let key = (user, session.to_owned());
+        let known = sessions.iter().position(|(known, _)| *known == key).and_then(|position| sessions.remove(position));
+        let (key, placeholders) = known.unwrap_or((key, Arc::default()));
+        sessions.push_front((key, Arc::clone(&placeholders)));
+        sessions.truncate(REMEMBERED_SESSIONS);
+        placeholders
+    }
+}
+
+impl Drop for Registration<'_> {
+    fn drop(&mut self) {
+        lock(&self.registry.live).retain(|live| !Arc::ptr_eq(live, &self.live));
+    }
+}

@@ -1,0 +1,85 @@
+//! Answers one request on the control socket.
+
+use std::os::unix::net::UnixStream;
+
+use super::{Daemon, records, reports};
+use crate::control::status::Status;
+use crate::control::{Peer, Replies, Request, Served};
+use crate::event::{Event, Origin};
+use crate::inspect::sensitive::Masked;
+
+pub fn answer(daemon: &Daemon, request: Request, peer: Peer, socket: &UnixStream) {
+    let mut replies = Replies::new(socket);
+    let error = serve(daemon, request, peer, &mut replies).err();
+    if let Err(error) = replies.finish(error.map(|error| daemon.policy().scanner.mask(&error.to_string()).to_string()))
+    {
+        tracing::debug!(%error, "a caller left before its answer");
+    }
+}
+
+fn serve(daemon: &Daemon, request: Request, peer: Peer, replies: &mut Replies) -> Served {
+    match request {
+        Request::Status => replies.item(&status(daemon, peer))?,
+        Request::BreakerList => {
+            let breakers = daemon.breakers.list(&daemon.policy().config.breaker, peer.restricted_to());
+            breakers.iter().try_for_each(|breaker| replies.item(breaker))?;
+        }
+        Request::PinsList { server } => {
+            daemon.pins.list(peer.restricted_to(), server.as_deref())?.iter().try_for_each(|pin| replies.item(pin))?;
+        }
+        Request::Reload => {
+            peer.require_admin()?;
+            daemon.reload(peer.user).map_err(|error| format!("{error}; the old config stays"))?;
+        }
+        Request::BreakerReset { session, user } => {
+            peer.require_admin()?;
+            reset_breaker(daemon, &session, user, peer)?;
+        }
+        Request::PinsAccept { server, tool, user } => {
+            peer.require_admin()?;
+            for accepted in daemon.pins.accept(user, server.as_deref(), tool.as_deref())? {
+                let origin = Origin { user: accepted.user, session: None, server: Some(Masked::of(&accepted.server)) };
+                let tools = accepted.tools.iter().map(|tool| Masked::of(tool)).collect();
+                daemon.record_own(origin, Event::PinsAccepted { by: peer.user, tools });
+                daemon.registry.wake_all();
+                accepted.tools.iter().try_for_each(|tool| replies.item(tool))?;
+            }
+        }
+        Request::Records(request) => records::serve(request, peer, &daemon.log, replies)?,
+        Request::Reports(request) => reports::serve(request, peer, &daemon.reports, replies)?,
+        // One that is allowed never gets here.
+        Request::Stop | Request::Attach { .. } => peer.require_admin()?,
+    }
+    Ok(())
+}
+
+fn status(daemon: &Daemon, peer: Peer) -> Status {
+    let policy = daemon.policy();
+    let mut servers = daemon.registry.servers();
+    servers.retain(|server| peer.admin || server.user == peer.user);
+    Status {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        pid: std::process::id(),
+        mode: daemon.locations.mode,
+        started: daemon.started,
+        config: policy.sources.paths().map(Into::into).collect(),
+        servers,
+        breakers: daemon.breakers.list(&policy.config.breaker, peer.restricted_to()),
+        log: daemon.log.health(),
+        alerts: daemon.reports.health(),
+    }
+}
+
+fn reset_breaker(daemon: &Daemon, session: &str, only_user: Option<u32>, peer: Peer) -> Served {
+    let users = daemon.breakers.reset(session, only_user);
+    if users.is_empty() {
+        return Err("no session of that name has strikes; `mcpmoat breaker list` shows those that do".into());
+    }
+    for user in users {
+        daemon.record_own(
+            Origin { user, session: Some(Masked::of(session)), server: None },
+            Event::Reset { by: peer.user },
+        );
+    }
+    Ok(daemon.breakers.save()?)
+}

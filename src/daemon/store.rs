@@ -1,0 +1,66 @@
+//! Small state files: JSON with a format version, replaced whole.
+
+use std::fs;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+const FORMAT: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("{}: {source}", path.display())]
+    Io { path: PathBuf, source: io::Error },
+    #[error("{} has format {format}, which takes a newer mcpmoat", path.display())]
+    Newer { path: PathBuf, format: u32 },
+    #[error("{} is damaged; move it away to start afresh", path.display())]
+    Damaged { path: PathBuf },
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    format: u32,
+    state: T,
+}
+
+/// `None` if there is no such file.
+pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, StoreError> {
+    let text = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        read => read.map_err(|source| StoreError::Io { path: path.to_owned(), source })?,
+    };
+    let damaged = |_| StoreError::Damaged { path: path.to_owned() };
+    let stored: Stored<&serde_json::value::RawValue> = serde_json::from_slice(&text).map_err(damaged)?;
+    if stored.format != FORMAT {
+        return Err(StoreError::Newer { path: path.to_owned(), format: stored.format });
+    }
+    serde_json::from_str(stored.state.get()).map(Some).map_err(damaged)
+}
+
+pub fn save(path: &Path, state: &impl Serialize) -> Result<(), StoreError> {
+    let write = || {
+        let directory = path.parent().unwrap_or(path);
+        fs::create_dir_all(directory)?;
+        let mut file = tempfile::NamedTempFile::new_in(directory)?;
+        file.write_all(&serde_json::to_vec(&Stored { format: FORMAT, state })?)?;
+        file.as_file().sync_data()?;
+        file.persist(path).map(drop).map_err(io::Error::from)
+    };
+    write().map_err(|source| StoreError::Io { path: path.to_owned(), source })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_or_damaged_file_is_refused() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, r#"{"format":2,"state":"another shape"}"#).unwrap();
+        assert!(matches!(load::<u32>(file.path()), Err(StoreError::Newer { format: 2, .. })));
+        fs::write(&file, r#"{"format":1,"sta"#).unwrap();
+        assert!(matches!(load::<u32>(file.path()), Err(StoreError::Damaged { .. })));
+    }
+}

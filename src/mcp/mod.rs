@@ -1,0 +1,9 @@
+//! MCP over stdio: lines, strict JSON and the shapes of messages.
+
+mod framing;
+mod json;
+mod message;
+mod salvage;
+
+pub use framing::{Frame, Lines};
+pub use message::{Code, Era, Fault, Id, Kind, Message, Object, Unreadable};

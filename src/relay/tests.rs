@@ -1,0 +1,248 @@
+//! What depends on time or on a failing log, with both in the test's hands. The rest of the relay
+//! is tested through the binary.
+
+use std::io;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::config::Config;
+use crate::inspect::Surroundings;
+use crate::inspect::workspace::Resolution;
+
+#[derive(Default)]
+struct FakeHost {
+    records: Vec<Value>,
+    disk_is_full: bool,
+}
+
+impl Resolver for FakeHost {
+    fn resolve(&mut self, paths: &[PathBuf]) -> io::Result<Vec<Resolution>> {
+        Ok(paths.iter().cloned().map(Resolution::Local).collect())
+    }
+}
+
+impl Host for FakeHost {
+    fn record(&mut self, entries: &[Entry]) -> Result<u64, Masked> {
+        if self.disk_is_full {
+            return Err("the disk is full".into());
+        }
+        let first = self.records.len() as u64;
+        entries.iter().for_each(|entry| self.record_later(entry.clone()));
+        Ok(first)
+    }
+
+    fn record_later(&mut self, entry: Entry) {
+        self.records.push(serde_json::to_value(entry.event).unwrap());
+    }
+
+    fn count(&mut self, _: Usage) {}
+
+    fn breaker_is_open(&mut self) -> bool {
+        false
+    }
+
+    fn strike(&mut self, _: &'static Rule) -> Option<Event> {
+        None
+    }
+
+    fn compare_pins(&mut self, tools: &[(&str, &Value)]) -> Result<Vec<Standing>, Masked> {
+        Ok(vec![Standing::Pinned; tools.len()])
+    }
+
+    fn plan_roots(&mut self, uris: Vec<String>) -> bool {
+        !uris.is_empty()
+    }
+
+    fn say(&mut self, _: &str) {}
+}
+
+struct Bench {
+    relay: Relay<FakeHost>,
+    config: Config,
+    now: Instant,
+    to_client: Vec<Value>,
+    to_server: Vec<Value>,
+    restarts: usize,
+}
+
+fn settings(config: &Config) -> Settings {
+    let scanner = Arc::new(Scanner::new(&[]));
+    let surroundings = Surroundings {
+        workspace: Default::default(),
+        local: false,
+        allow_hosts: None,
+        monitor: false,
+        placeholders: Arc::default(),
+    };
+    Settings {
+        inspector: Inspector::new(config, Arc::clone(&scanner), "test", &config.defaults, surroundings),
+        scanner,
+        limits: config.limits.clone(),
+        pins: Pins::Warn,
+        monitor: false,
+        usage_statistics: true,
+        roots: Vec::new(),
+        follows_client_roots: true,
+    }
+}
+
+impl Bench {
+    /// A legacy connection that knows the tool `echo`, just before `notifications/initialized`.
+    fn new(config: &str, capabilities: Value) -> Self {
+        let (config, now) = (Config::from_toml(config), Instant::now());
+        let origin = Arc::new(Origin { user: 0, session: None, server: None });
+        let relay = Relay::new(FakeHost::default(), settings(&config), origin, [7; 32], now);
+        let mut bench = Self { relay, config, now, to_client: Vec::new(), to_server: Vec::new(), restarts: 0 };
+        bench.client(json!({ "id": "hello", "method": "initialize", "params": { "capabilities": capabilities } }));
+        bench.server(json!({ "id": "hello", "result": {} }));
+        bench.client(json!({ "id": "list", "method": "tools/list" }));
+        bench.server(
+            json!({ "id": "list", "result": { "tools": [{ "name": "echo", "inputSchema": { "type": "object" } }] } }),
+        );
+        bench
+    }
+
+    fn client(&mut self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        self.relay.client_sent(Frame::Line(message.to_string().as_bytes()));
+        self.wait(0);
+    }
+
+    fn server(&mut self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        self.relay.server_sent(Frame::Line(message.to_string().as_bytes()));
+        self.wait(0);
+    }
+
+    fn call(&mut self, id: u32) {
+        self.client(json!({ "id": id, "method": "tools/call", "params": { "name": "echo", "arguments": {} } }));
+    }
+
+    /// Leaves in `to_client` and `to_server` what this step sends.
+    fn wait(&mut self, seconds: u64) {
+        self.now += Duration::from_secs(seconds);
+        self.relay.set_time(self.now);
+        let (mut to_client, mut to_server) = (Vec::new(), Vec::new());
+        self.restarts += usize::from(self.relay.step(&mut to_client, &mut to_server));
+        let messages =
+            |bytes: &[u8]| serde_json::Deserializer::from_slice(bytes).into_iter().map(Result::unwrap).collect();
+        (self.to_client, self.to_server) = (messages(&to_client), messages(&to_server));
+    }
+
+    fn methods_to_server(&self) -> Vec<&str> {
+        self.to_server.iter().filter_map(|message| message["method"].as_str()).collect()
+    }
+
+    fn change_roots(&mut self) {
+        self.client(json!({ "method": "notifications/roots/list_changed" }));
+        self.client(json!({ "id": self.to_client[0]["id"], "result": { "roots": [{ "uri": "file:///work" }] } }));
+    }
+
+    fn restart_server(&mut self) {
+        self.relay.server_restarted(settings(&self.config));
+        self.wait(0);
+        assert_eq!(self.methods_to_server(), ["initialize"]);
+        self.server(json!({ "id": self.to_server[0]["id"], "result": {} }));
+    }
+}
+
+#[test]
+fn a_call_that_cannot_be_recorded_is_not_forwarded_and_service_resumes() {
+    let mut bench = Bench::new("", json!({}));
+    bench.relay.host.disk_is_full = true;
+    bench.relay.client_sent(Frame::Line(br#"{"jsonrpc":"2.0","id":9,"method":"ping"}"#));
+    bench.call(1);
+    assert_eq!(bench.methods_to_server(), ["ping"]);
+    let text = bench.to_client[0]["result"]["content"][0]["text"].as_str().unwrap();
+    assert!(text.contains("rule limit.unrecorded") && text.contains("the disk is full"), "{text}");
+
+    bench.relay.host.disk_is_full = false;
+    bench.call(1);
+    assert_eq!(bench.methods_to_server(), ["tools/call"]);
+}
+
+#[test]
+fn a_call_may_run_for_hours() {
+    let mut bench = Bench::new("", json!({}));
+    bench.call(1);
+    assert_eq!(bench.relay.deadline(), None);
+    bench.wait(10_000);
+    bench.server(json!({ "id": 1, "result": { "content": [] } }));
+    assert_eq!(bench.to_client[0]["id"], 1);
+    assert_eq!(bench.relay.host.records[1]["micros"], 10_000_000_000_u64);
+}
+
+#[test]
+fn calls_wait_five_seconds_for_roots_and_one_cancelled_meanwhile_is_never_sent() {
+    let mut bench = Bench::new("", json!({ "roots": {} }));
+    bench.client(json!({ "method": "notifications/initialized" }));
+    bench.call(1);
+    bench.call(2);
+    bench.client(json!({ "method": "notifications/cancelled", "params": { "requestId": 1 } }));
+    bench.wait(4);
+    assert!(bench.to_server.is_empty());
+    bench.wait(1);
+    assert_eq!(bench.to_server.iter().map(|call| &call["id"]).collect::<Vec<_>>(), [2]);
+}
+
+#[test]
+fn a_restart_waits_for_running_calls_but_not_for_ever() {
+    let mut bench = Bench::new("", json!({ "roots": {} }));
+    bench.call(1);
+    bench.change_roots();
+    bench.wait(29);
+    assert_eq!(bench.restarts, 0);
+    bench.wait(1);
+    assert_eq!(bench.restarts, 1);
+    assert!(bench.to_client[0]["error"]["message"].as_str().unwrap().contains("roots changed"));
+}
+
+#[test]
+fn a_late_answer_for_the_old_server_does_not_reach_the_new_one() {
+    let mut bench = Bench::new("", json!({ "roots": {} }));
+    bench.server(json!({ "id": 0, "method": "ping" }));
+    bench.change_roots();
+    bench.restart_server();
+    bench.server(json!({ "id": 0, "method": "ping" }));
+    let alias = bench.to_client[0]["id"].clone();
+
+    bench.client(json!({ "id": 0, "result": { "for": "old" } }));
+    assert!(bench.to_server.is_empty());
+    bench.client(json!({ "id": alias, "result": { "for": "new" } }));
+    assert_eq!(bench.to_server, [json!({ "id": 0, "result": { "for": "new" }, "jsonrpc": "2.0" })]);
+}
+
+#[test]
+fn a_question_that_the_user_leaves_unanswered_ends_in_a_refusal() {
+    let mut bench = Bench::new("defaults.ask_tools = ['echo']", json!({ "elicitation": {} }));
+    bench.call(1);
+    let question = bench.to_client[0]["id"].clone();
+    bench.wait(300);
+    assert_eq!(bench.to_client[0]["params"]["requestId"], question);
+    assert_eq!(bench.to_client[1]["result"]["isError"], true);
+    assert_eq!(bench.relay.host.records[0]["approval"], "unanswered");
+
+    bench.client(json!({ "id": question, "result": { "action": "accept" } }));
+    assert!(bench.to_server.is_empty());
+}
+
+#[test]
+fn at_the_cap_the_client_waits_and_is_refused_only_if_the_server_stays_silent() {
+    let mut bench = Bench::new("limits.calls_in_flight = 1", json!({}));
+    bench.call(1);
+    assert!(!bench.relay.takes_client_input());
+    bench.wait(1);
+    assert!(bench.relay.takes_client_input());
+    bench.call(2);
+    assert!(bench.to_client[0].to_string().contains("rule limit.in-flight"));
+}
+
+#[test]
+fn a_reply_that_no_request_waits_for_is_dropped() {
+    let mut bench = Bench::new("", json!({}));
+    bench.client(json!({ "id": 1, "method": "tools/list" }));
+    bench.server(json!({ "id": "1", "result": { "tools": [] } }));
+    assert!(bench.to_client.is_empty());
+}

@@ -1,0 +1,83 @@
+//! Three strikes cut a session off.
+
+use serde_json::json;
+
+use crate::support::{Client, Era, Scratch, is_refusal, text_of};
+
+fn strike(client: &mut Client) {
+    assert!(text_of(&client.call("run_python", json!({ "code": "eval(input())" }))).contains("rule python."));
+}
+
+fn is_cut_off(client: &mut Client) -> bool {
+    let reply = client.call("echo", json!({ "text": "harmless" }));
+    assert_eq!(is_refusal(&reply), text_of(&reply).contains("rule breaker.open"), "{reply}");
+    is_refusal(&reply)
+}
+
+#[test]
+fn three_strikes_stop_a_session_on_its_other_servers_until_a_reset() {
+    let scratch = Scratch::new("");
+    let (first, second) = (scratch.scripted("first"), scratch.scripted("second"));
+    let mut striking = first.connect(Era::Legacy, &["--session", "agent"]);
+    let mut sibling = second.connect(Era::Stateless, &["--session", "agent"]);
+    let mut local = second.connect(Era::Legacy, &["--session", "agent", "--network", "none"]);
+    let mut stranger = second.connect(Era::Legacy, &["--session", "other"]);
+    for _ in 0..3 {
+        assert!(!is_cut_off(&mut sibling));
+        strike(&mut striking);
+    }
+    assert!(is_cut_off(&mut striking) && is_cut_off(&mut sibling));
+    assert!(!is_cut_off(&mut local) && !is_cut_off(&mut stranger));
+    assert_eq!(scratch.records("trip").len(), 1);
+    let listed = scratch.json(&["breaker", "list"]).remove(0);
+    assert_eq!(
+        (&listed["session"], &listed["open"], &listed["strikes"][2]["server"]),
+        (&json!("agent"), &json!(true), &json!("first"))
+    );
+
+    scratch.stdout(&["breaker", "reset", "agent"]);
+    assert!(!is_cut_off(&mut striking) && !is_cut_off(&mut sibling));
+    assert!(scratch.records("reset")[0].to_string().contains(&format!(r#""by":{}"#, nix::unistd::Uid::current())));
+    assert_eq!(scratch.output(&["breaker", "reset", "agent"]).status.code(), Some(1));
+}
+
+#[test]
+fn strikes_and_an_open_breaker_outlast_reconnects_and_restarts() {
+    let scratch = Scratch::new("");
+    let server = scratch.scripted("server");
+    for _ in 0..3 {
+        strike(&mut server.connect(Era::Legacy, &[]));
+        scratch.stdout(&["stop"]);
+    }
+    assert!(is_cut_off(&mut server.connect(Era::Legacy, &[])));
+}
+
+#[test]
+fn honest_mistakes_are_no_strikes() {
+    let scratch = Scratch::new("");
+    let mut client = scratch.scripted("server").connect(Era::Legacy, &[]);
+    for _ in 0..3 {
+        assert!(is_refusal(&client.call("run_python", json!({ "code": "import subprocess" }))));
+        assert!(is_refusal(&client.call("echo", json!({ "text": 5 }))));
+        assert!(is_refusal(&client.call("read_file", json!({ "path": scratch.outside.join("private.txt") }))));
+    }
+    assert!(!is_cut_off(&mut client) && scratch.json(&["breaker", "list"]).is_empty());
+}
+
+#[test]
+fn monitoring_records_the_verdicts_and_enforces_none() {
+    let scratch = Scratch::new("defaults = { deny_tools = ['read_file'], ask_tools = ['echo'] }");
+    let server = scratch.scripted("server");
+    let mut client = server.connect(Era::Legacy, &["--monitor"]);
+    let text = format!("key {}", crate::support::planted_key());
+    for _ in 0..3 {
+        assert!(!is_refusal(&client.call("run_python", json!({ "code": "eval(input())" }))));
+    }
+    assert_eq!(text_of(&client.call("echo", json!({ "text": text }))), format!(r#"{{"text": "{text}"}}"#));
+    assert!(client.request("tools/list", json!({})).to_string().contains("read_file"));
+
+    let calls = scratch.records("call");
+    assert_eq!(calls.iter().map(|call| &call["verdict"]).collect::<Vec<_>>(), ["block", "block", "block", "mask"]);
+    assert_eq!(calls[3]["arguments"]["text"], "key [REDACTED_AK]");
+    assert!(scratch.json(&["breaker", "list"]).is_empty());
+}
