@@ -44,9 +44,7 @@ impl<'daemon> Link<'daemon> {
     pub fn new(daemon: &'daemon Daemon, channel: Channel, user: u32, launch: Launch) -> Self {
         let policy = daemon.policy();
         let (session, server) = (policy.scanner.mask(&launch.session), policy.scanner.mask(&launch.server));
-        // The flag before a value is its context, as in `--token VALUE`.
-        let flags = [None].into_iter().chain(launch.command.iter().map(|word| word.strip_prefix('-')));
-        let command = launch.command.iter().zip(flags).map(|(word, _flag)| policy.scanner.mask(word)).collect();
+        let command = policy.scanner.mask_command(&launch.command);
         Self {
             origin: Arc::new(Origin { user, session: Some(session.clone()), server: Some(server.clone()) }),
             unread: VecDeque::new(),

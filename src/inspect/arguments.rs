@@ -11,7 +11,7 @@ use super::paths::{self, PathGate};
 use super::programs::{self, CodeGate};
 use super::roles::{self, Access, Purpose, Usage};
 use super::schema::PlaceId;
-use super::sensitive::{Classes, Scan, Scanner, name_of_field};
+use super::sensitive::{Classes, Scan, Scanner, name_of_field, name_of_item};
 use super::tool::Input;
 use super::urls::{self, Target};
 use super::{Object, Surroundings};
@@ -98,7 +98,8 @@ impl<'a> Walk<'a> {
                 }
                 let place = self.input.outline().place(at.place);
                 for (index, item) in items.iter().enumerate() {
-                    self.value(item, Position { place: place.item(index), ..at }, reading);
+                    let name = name_of_item(items, index).or(at.name);
+                    self.value(item, Position { place: place.item(index), name, ..at }, reading);
                 }
             }
             Value::Object(object) => self.object(object, at, reading),

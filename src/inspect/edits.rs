@@ -21,6 +21,13 @@ impl Edits {
         }
     }
 
+    /// Gives `copy` the replacement that its `original` got, if any.
+    pub fn repeat(&mut self, original: &str, copy: &str) {
+        if let Some(new) = self.0.get(&original.as_ptr()) {
+            self.replace(copy, new.clone());
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -16,7 +16,7 @@ use super::paths::PathGate;
 use super::policy::Policy;
 use super::programs::CodeGate;
 use super::refusal::{self, Scope};
-use super::results::Screen;
+use super::results::{self, Screen};
 use super::roles::Traits;
 use super::schema::{self, Fault, Schema, Unusable};
 use super::sensitive::{MaskedJson, Scanner};
@@ -26,6 +26,9 @@ use super::workspace::{Resolver, Workspace};
 use super::{Object, Tool, channels};
 use crate::config::{Config, HostPattern, Limits, Server};
 use crate::rules::{Action, Rule, call};
+
+/// What the config and the log call the client's answer to a server's request, which has no method.
+pub const ANSWER: &str = "(answer)";
 
 /// What the gates need to know of a running server, beside its settings.
 #[derive(Clone, Debug, Default)]
@@ -147,15 +150,14 @@ impl Inspector {
     /// Decides on any other message from the client, and edits it into what is to be forwarded.
     pub fn to_server(&mut self, message: &mut Object, resolver: &mut dyn Resolver) -> Decision {
         let Self { settings, checker, .. } = self;
-        let method = message.get("method").and_then(Value::as_str).map(str::to_owned);
-        let method = method.as_deref();
+        let method = message.get("method").and_then(Value::as_str).unwrap_or(ANSWER).to_owned();
         let input = Input::without_tool(Traits::of_prompt());
-        let mut walk = settings.walk(checker, method, &input, settings.deadline());
-        let names_resources = method.is_some_and(|it| it.starts_with("resources/") || it == "subscriptions/listen");
+        let mut walk = settings.walk(checker, Some(&method), &input, settings.deadline());
+        let names_resources = method.starts_with("resources/") || method == "subscriptions/listen";
 
         let mut reading = Reading::default();
         channels::each_part(message, &mut |key, part| {
-            if key == "arguments" && method == Some("prompts/get") {
+            if key == "arguments" && method == "prompts/get" {
                 return walk.value(part, Position::arguments(), &mut reading);
             }
             let is_resource = names_resources && matches!(key, "uri" | "resourceSubscriptions");
@@ -171,7 +173,7 @@ impl Inspector {
             edits.apply_within(message);
         }
         paths.judge(resolver, &mut findings);
-        settings.decide(method, findings, logged)
+        settings.decide(Some(&method), findings, logged)
     }
 
     /// Masks a message from the server. `tool` is the one whose result it is.
@@ -185,13 +187,15 @@ impl Inspector {
             placeholders: enforcing.then_some(&surroundings.placeholders),
             findings: Findings::new(policy),
             edits: Edits::default(),
+            long_text: None,
         };
         screen.read(message);
-        if enforcing && !screen.edits.is_empty() {
-            screen.edits.apply_within(message);
-            tool.inspect(|tool| screen.check_output(message, tool, self.settings.deadline()));
+        let Screen { mut findings, mut edits, .. } = screen;
+        if enforcing && !edits.is_empty() {
+            edits.apply_within(message);
+            tool.inspect(|tool| results::check_output(message, tool, self.settings.deadline(), &mut findings));
         }
-        let reasons = screen.findings.into_reasons(scanner);
+        let reasons = findings.into_reasons(scanner);
         let refusal = refusal::of_result(scope, &reasons).filter(|_| enforcing);
         Screened { rules: distinct_rules(&reasons), refusal: refusal.map(|text| scanner.mask(&text)) }
     }

@@ -25,7 +25,7 @@ pub mod verdict;
 pub mod workspace;
 
 pub use definition::clean_definition;
-pub use inspector::{Inspector, Surroundings};
+pub use inspector::{ANSWER, Inspector, Surroundings};
 pub use masking::Placeholders;
 pub use tool::Tool;
 pub use verdict::{Decision, Screened};

@@ -1,9 +1,11 @@
 //! The words of a refusal: what was found and where, what to do instead, and the narrowest setting that allows it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use toml_edit::Key;
 
+use super::sensitive::placeholders_in;
 use super::verdict::Reason;
 use crate::rules::{self, Action, Rule, Weight, call};
 
@@ -20,21 +22,20 @@ pub struct Scope<'a> {
 
 /// For a message from the client that is blocked or needs approval.
 pub(super) fn of_call(scope: Scope, reasons: &[Reason]) -> Option<String> {
-    let strictest = reasons.iter().map(|reason| reason.action).max().filter(|action| *action >= Action::Ask)?;
-    let opening = match strictest {
+    let causes = causes(reasons);
+    let opening = match causes.first()?.action {
+        Action::Block => "mcpmoat refused this call.",
         Action::Ask => "mcpmoat needs the user's approval for this call.",
-        _ => "mcpmoat refused this call.",
+        Action::Mask | Action::Warn | Action::Off => return None,
     };
-    let causes = causes(reasons, strictest);
-    let findings = causes.iter().map(|reason| (reason.rule, reason.argument.as_ref().map(|name| name.as_str())));
-    Some(worded(opening, &causes, overrides(scope, findings)))
+    let shown = &causes[..causes.len().min(MAX_REASONS)];
+    Some(worded(opening, shown, overrides(scope, shown, "rules")))
 }
 
 pub(super) fn of_result(scope: Scope, reasons: &[Reason]) -> Option<String> {
-    let causes = causes(reasons, Action::Block);
-    let settings: Vec<_> = causes.iter().map(|reason| (table(scope, None, "result_rules"), reason.rule)).collect();
+    let causes = causes(reasons);
     let opening = "mcpmoat withheld the server's answer; the request itself was carried out.";
-    (!causes.is_empty()).then(|| worded(opening, &causes, tables(settings)))
+    (causes.first()?.action == Action::Block).then(|| worded(opening, &causes, result_override(scope, reasons)))
 }
 
 pub(super) fn note(reasons: &[Reason]) -> Option<String> {
@@ -44,10 +45,19 @@ pub(super) fn note(reasons: &[Reason]) -> Option<String> {
         .then(|| format!("mcpmoat sent the server placeholders for values in this call: {}.", masked.join("; ")))
 }
 
-/// TOML that turns each rule off for its argument alone. Empty if none of them can be turned off.
-pub fn overrides<'a>(scope: Scope, findings: impl Iterator<Item = (&'static Rule, Option<&'a str>)>) -> String {
-    let changeable = findings.filter(|(rule, _)| rule.weight != Weight::Fixed);
-    tables(changeable.map(|(rule, argument)| (table(scope, argument, "rules"), rule)).collect())
+/// TOML that turns off the rules behind a call's verdict, each for its argument alone, if any can be turned off.
+pub fn call_override(scope: Scope, reasons: &[Reason]) -> Option<String> {
+    overrides(scope, &causes(reasons), "rules")
+}
+
+/// The same for a result, whose settings go no further down than the tool.
+pub fn result_override(scope: Scope, reasons: &[Reason]) -> Option<String> {
+    overrides(scope, &causes(reasons), "result_rules")
+}
+
+/// What was found, and where.
+pub fn described(reason: &Reason) -> String {
+    reason.detail.as_ref().map_or_else(|| finding(reason), |detail| format!("{} ({detail})", finding(reason)))
 }
 
 /// What a user must know before turning a rule off.
@@ -61,28 +71,28 @@ pub fn caveat(rule: &Rule) -> Option<&'static str> {
     }
 }
 
-fn causes(reasons: &[Reason], action: Action) -> Vec<&Reason> {
-    let mut causes: Vec<_> = reasons.iter().filter(|reason| reason.action == action).take(MAX_REASONS).collect();
+/// The reasons with the strictest action.
+fn causes(reasons: &[Reason]) -> Vec<&Reason> {
+    let strictest = reasons.iter().map(|reason| reason.action).max();
+    let mut causes: Vec<_> = reasons.iter().filter(|reason| Some(reason.action) == strictest).collect();
     // When a placeholder breaks the schema, the setting to change is the one that masked the value.
-    if let Some(at) = causes.iter().position(|reason| reason.rule == &call::SCHEMA_MASKED) {
-        let field = causes[at].argument.as_ref();
+    if let Some(broken) = causes.iter().find(|it| it.rule == &call::SCHEMA_MASKED && it.action > Action::Mask) {
+        let field = broken.argument.as_ref();
         let masked = reasons.iter().filter(|reason| reason.action == Action::Mask);
         causes.extend(masked.filter(|it| it.argument.is_none() || field.is_none() || it.argument.as_ref() == field));
     }
     causes
 }
 
-fn worded(opening: &str, causes: &[&Reason], settings: String) -> String {
+fn worded(opening: &str, causes: &[&Reason], setting: Option<String>) -> String {
     let mut text = opening.to_owned();
     for reason in causes {
         let denied = if reason.rule.family() == "path" { "Access denied: " } else { "" };
-        let detail = reason.detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
-        let Rule { id, advice, .. } = reason.rule;
-        let _ = write!(text, "\n- rule {id}: {denied}{}{detail}. {advice}", finding(reason));
+        let _ = write!(text, "\n- rule {}: {denied}{}. {}", reason.rule.id, described(reason), reason.rule.advice);
     }
-    if !settings.is_empty() {
-        let _ = write!(text, "\n\nOnly the user can allow it, with this in mcpmoat's config:\n{settings}");
-        text.extend(causes.iter().find_map(|reason| caveat(reason.rule)));
+    if let Some(setting) = setting {
+        let _ = write!(text, "\n\nOnly the user can allow it, with this in mcpmoat's config:\n{setting}");
+        text.extend(causes.iter().find_map(|reason| caveat(reason.rule)).map(|caveat| format!("# {caveat}")));
     }
     text.trim_end().to_owned()
 }
@@ -90,15 +100,32 @@ fn worded(opening: &str, causes: &[&Reason], settings: String) -> String {
 fn finding(reason: &Reason) -> String {
     match &reason.argument {
         Some(argument) => format!("`{argument}` {}", reason.rule.summary),
-        None => sentence(reason.rule),
+        None => reason.rule.sentence(),
     }
 }
 
-/// The summary of a rule about a value has no subject; that of a rule about the whole call has one.
-pub fn sentence(rule: &'static Rule) -> String {
-    let whole_call = matches!(rule.family(), "tool" | "breaker") || rule.summary.starts_with("the ");
-    let has_subject = whole_call || rule == &call::LIMIT_IN_FLIGHT;
-    if has_subject { rule.summary.to_owned() } else { format!("a value {}", rule.summary) }
+fn overrides(scope: Scope, causes: &[&Reason], name: &str) -> Option<String> {
+    // With the value unmasked, the schema is met again.
+    let unmasks = causes.iter().any(|reason| rules::sensitive::ALL.contains(&reason.rule));
+    let is_needed = |rule: &Rule| rule.weight != Weight::Fixed && !(unmasks && rule == &call::SCHEMA_MASKED);
+    let mut tables: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
+    for reason in causes.iter().filter(|reason| is_needed(reason.rule)) {
+        let argument = reason.argument.as_ref().filter(|_| name == "rules").and_then(|it| nameable(it.as_str()));
+        tables.entry(table(scope, argument, name)).or_default().insert(reason.rule.id);
+    }
+    let mut text = String::new();
+    for (table, ids) in tables {
+        let _ = writeln!(text, "[{table}]");
+        ids.iter().for_each(|id| _ = writeln!(text, "\"{id}\" = \"off\""));
+    }
+    (!text.is_empty()).then_some(text)
+}
+
+/// A key that was masked or left out can't be named in the config, but the argument that holds it can.
+fn nameable(argument: &str) -> Option<&str> {
+    let is_whole = |key: &&str| *key != "*" && !key.ends_with('…') && placeholders_in(key).next().is_none();
+    let length: usize = argument.split('.').take_while(is_whole).map(|key| key.len() + 1).sum();
+    argument.get(..length.checked_sub(1)?)
 }
 
 fn table(scope: Scope, argument: Option<&str>, name: &str) -> String {
@@ -109,19 +136,4 @@ fn table(scope: Scope, argument: Option<&str>, name: &str) -> String {
     }
     keys.push(name);
     keys.into_iter().map(|key| Key::new(key).to_string()).collect::<Vec<_>>().join(".")
-}
-
-fn tables(mut settings: Vec<(String, &'static Rule)>) -> String {
-    // With the value unmasked, the schema is met again.
-    if settings.iter().any(|(_, rule)| rules::sensitive::ALL.contains(rule)) {
-        settings.retain(|(_, rule)| *rule != &call::SCHEMA_MASKED);
-    }
-    settings.sort_by_key(|(table, rule)| (table.clone(), rule.id));
-    settings.dedup();
-    let mut text = String::new();
-    for entries in settings.chunk_by(|(one, _), (other, _)| one == other) {
-        let _ = writeln!(text, "[{}]", entries[0].0);
-        entries.iter().for_each(|(_, rule)| _ = writeln!(text, "\"{}\" = \"off\"", rule.id));
-    }
-    text
 }

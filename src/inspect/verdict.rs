@@ -75,7 +75,7 @@ pub struct Screened {
     pub refusal: Option<Masked>,
 }
 
-pub(super) fn distinct_rules(reasons: &[Reason]) -> Vec<&'static Rule> {
+pub fn distinct_rules(reasons: &[Reason]) -> Vec<&'static Rule> {
     let mut rules = Vec::new();
     for reason in reasons {
         if !rules.contains(&reason.rule) {

@@ -60,7 +60,7 @@ impl Layout {
         let name = plan.launch.command.first().cloned().unwrap_or_default();
         let program = installation::locate(&name, caller).ok_or(LayoutError::NotFound(name))?;
         let installation = plan.installation(roots);
-        let workspace = workspace(plan, roots, quarters);
+        let workspace = workspace(plan, roots, quarters.temp.path());
         let (environment, network) = surroundings(plan, &installation, quarters, &workspace)?;
 
         let (grants, warnings) = grants::collect(plan, roots, quarters, &installation, &environment);
@@ -94,9 +94,9 @@ impl Layout {
     }
 }
 
-fn workspace(plan: &Plan, roots: &Roots, quarters: &Quarters) -> Workspace {
+pub fn workspace(plan: &Plan, roots: &Roots, temp: &Path) -> Workspace {
     let (caller, paths) = (&plan.caller, roots.paths());
-    let temp = quarters.temp.path().to_owned();
+    let temp = temp.to_owned();
     let described = roots.0.iter().map(|root| Root {
         name: root.path().file_name().map_or("/".into(), |name| name.to_string_lossy().into_owned()),
         path: root.path().to_owned(),

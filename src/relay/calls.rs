@@ -203,7 +203,7 @@ impl<H: Host> Relay<H> {
 
 /// The tool that a message calls, or else what kind of message it is.
 pub fn subject(message: &Message) -> &str {
-    tool_name(message).or(Some(message.method())).filter(|name| !name.is_empty()).unwrap_or("(answer)")
+    tool_name(message).or(Some(message.method())).filter(|name| !name.is_empty()).unwrap_or(crate::inspect::ANSWER)
 }
 
 fn why_not(approval: Approval) -> &'static str {

@@ -20,6 +20,8 @@ macro_rules! catalogue {
 
 pub mod call;
 pub mod code;
+#[cfg(test)]
+mod reference;
 pub mod sensitive;
 
 pub struct Rule {
@@ -66,6 +68,20 @@ pub fn find(id: &str) -> Option<&'static Rule> {
 impl Rule {
     pub fn family(&self) -> &'static str {
         self.id.split_once('.').map_or(self.id, |(family, _)| family)
+    }
+
+    /// The finding where no argument is named. The summary of a rule about the whole call has its own subject.
+    pub fn sentence(&self) -> String {
+        let has_subject = matches!(self.family(), "tool" | "breaker")
+            || self.summary.starts_with("the ")
+            || self == &call::LIMIT_IN_FLIGHT;
+        if has_subject { self.summary.to_owned() } else { format!("a value {}", self.summary) }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
     }
 }
 

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Number, Value};
 use sha2::{Digest, Sha256};
 
+use super::command::is_flag;
 use super::{Classes, Scan, Scanner, detect};
 
 const MAX_BYTES: usize = 4096;
@@ -80,12 +81,11 @@ pub fn name_of_field<'a>(object: &'a Map<String, Value>, key: &'a str) -> &'a st
     ["name", "key", "Name", "Key", "header"].iter().find_map(|label| object.get(*label)?.as_str()).unwrap_or(key)
 }
 
-/// The name that a list gives its item: `Cookie` in `["Cookie", ...]`. Without one, an item goes by the list's own name.
+/// The name that a list gives its item: `Cookie` in `["Cookie", ...]`, or the flag in `["--password", ...]`.
+/// Without one, an item goes by the list's own name.
 pub fn name_of_item(items: &[Value], index: usize) -> Option<&str> {
-    match items {
-        [Value::String(name), _] if index == 1 && detect::is_header(name) => Some(name),
-        _ => None,
-    }
+    let before = items[index.checked_sub(1)?].as_str()?;
+    (is_flag(before) || (items.len() == 2 && detect::is_header(before))).then_some(before)
 }
 
 fn identity(text: &str) -> (*const u8, usize) {

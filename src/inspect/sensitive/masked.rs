@@ -8,7 +8,7 @@ use super::{BUILT_IN, Classes, Scanner};
 
 /// Text in which every kind of sensitive value has been replaced.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Masked(String);
+pub struct Masked(pub(super) String);
 
 impl Masked {
     /// Masks with the built-in detectors alone. Where a config is at hand, use [`Scanner::mask`].

@@ -1,5 +1,6 @@
 //! Finds credentials and personal data in text, and replaces them with placeholders.
 
+mod command;
 mod detect;
 mod json;
 mod kinds;
@@ -14,6 +15,7 @@ use std::ops::Range;
 
 use regex::Regex;
 
+pub use detect::is_telling_name;
 pub use json::{MaskedJson, name_of_field, name_of_item};
 pub use kinds::{Class, Classes, Kind, placeholders_in};
 pub use lines::{LineMasker, mask_credentials};

@@ -160,10 +160,12 @@ pub(super) fn after_label(search: &mut Search, at: usize) -> Option<usize> {
     labelled(search, at + '址'.len_utf8() + Some(marks).filter(|marks: &usize| *marks > 0)?)
 }
 
+pub(super) fn is_label(name: &str) -> bool {
+    name.ends_with('址') || words_from_last(name).any(|word| is_one_of(word, &["address", "addr", "street"]))
+}
+
 pub(super) fn whole_text(search: &mut Search, name: &str) {
-    let is_label =
-        || name.ends_with('址') || words_from_last(name).any(|word| is_one_of(word, &["address", "addr", "street"]));
-    if search.text.starts_with(is_han) && search.wants(Class::Personal) && is_label() {
+    if search.text.starts_with(is_han) && search.wants(Class::Personal) && is_label(name) {
         labelled(search, 0);
     }
 }

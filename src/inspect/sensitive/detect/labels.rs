@@ -54,7 +54,7 @@ pub(super) fn before(search: &Search, at: usize) -> Option<Label> {
     of(abbreviated.unwrap_or(text)).or(is_compared.then_some(Label::Other))
 }
 
-fn of(name: &str) -> Option<Label> {
+pub(super) fn of(name: &str) -> Option<Label> {
     let name = name.trim_end_matches(['：', '是', '为', ' ']);
     if name.ends_with(|c: char| c.is_ascii_alphabetic()) {
         let word = words_from_last(name).take(3).find(|word| !is_one_of(word, FILLERS))?;

@@ -23,7 +23,9 @@ mod values;
 use std::ops::Range;
 
 pub(super) use headers::is_header;
+pub(super) use named::kind_named;
 use sieve::Lead;
+pub(super) use values::is_stand_in;
 
 use super::plain::Plain;
 use super::{Class, Classes, Found, Kind};
@@ -44,6 +46,15 @@ pub(super) fn values(plain: &Plain, name: Option<&str>, wanted: Classes) -> Vec<
         }
     });
     search.found
+}
+
+/// Whether a text could be judged differently under this name than under none.
+pub fn is_telling_name(name: &str) -> bool {
+    name.len() > named::LONGEST_NAME
+        || names::meaning(name).is_some()
+        || is_header(name)
+        || labels::of(name).is_some()
+        || addresses::is_label(name)
 }
 
 struct Search<'a> {

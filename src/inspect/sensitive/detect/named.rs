@@ -5,13 +5,22 @@ use std::ops::Range;
 use super::assignments::{Assignment, Link};
 use super::names::{self, Meaning};
 use super::values::{self, JUDGED_BYTES};
-use super::{Class, Search, headers, is_base64, is_one_of, is_quote, is_url_safe, tokens};
+use super::{Class, Kind, Search, headers, is_base64, is_one_of, is_quote, is_url_safe, tokens};
 use crate::inspect::sensitive::kinds::{PASSWORD, SECRET, placeholder_at};
 
 pub(super) const LONGEST_NAME: usize = 48;
 
 /// Words between `Authorization:` and the credential.
 pub(super) const SCHEMES: &[&str] = &["bearer", "basic", "token", "bot", "apikey", "key", "negotiate", "ntlm", "ssws"];
+
+/// The kind of credential that a name plainly stands for.
+pub(in super::super) fn kind_named(name: &str) -> Option<&'static Kind> {
+    match names::meaning(name)? {
+        Meaning::Password => Some(&PASSWORD),
+        Meaning::Secret => Some(&SECRET),
+        Meaning::Key => None,
+    }
+}
 
 /// A text that is, as a whole, the value of an argument.
 pub(super) fn whole_text(search: &mut Search, name: &str) {

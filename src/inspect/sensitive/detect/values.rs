@@ -77,7 +77,7 @@ fn contains_any(value: &str, pieces: &[&str]) -> bool {
 }
 
 /// A variable, a slot of a template, a path, or words such as `YOUR_KEY`.
-pub(super) fn is_stand_in(value: &str) -> bool {
+pub(in super::super) fn is_stand_in(value: &str) -> bool {
     let by_shape = match value.as_bytes() {
         [b'<', .., b'>'] | [b'{', .., b'}'] | [b'[', .., b']'] | [b'%', .., b'%'] | [b'%', _] => true,
         [b'$' | b'%', b'(', ..] | [b'#', b'{', ..] | [b'.' | b'~', b'/', ..] => true,

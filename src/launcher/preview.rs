@@ -1,0 +1,33 @@
+//! What the gates would be told of a server, worked out without starting it.
+
+use super::plan::{Plan, PlanError};
+use super::{Request, layout};
+use crate::config::{Config, Locations, Network, Server};
+use crate::inspect::Surroundings;
+
+pub struct Preview {
+    pub name: String,
+    pub settings: Server,
+    pub surroundings: Surroundings,
+    pub warnings: Vec<String>,
+}
+
+/// A server whose command is not known has no preset.
+pub fn preview(config: &Config, locations: &Locations, mut request: Request) -> Result<Preview, PlanError> {
+    let entry = request.name.as_ref().and_then(|name| config.servers.get(name));
+    if request.command.is_empty() && entry.is_none_or(|entry| entry.command.is_none()) {
+        request.command = vec!["true".into()];
+    }
+    let plan = Plan::new(&Config { allow_ad_hoc: true, ..config.clone() }, locations, request)?;
+    let mut workspace = layout::workspace(&plan, &plan.roots, &plan.caller.directory);
+    // Only a running server has a `temp`.
+    workspace.roots.pop();
+    let network = plan.settings.network.or(plan.preset.and_then(|preset| preset.server.network)).unwrap_or_default();
+    let surroundings = Surroundings {
+        workspace,
+        local: plan.settings.local.unwrap_or(network == Network::None),
+        allow_hosts: (network == Network::Allowlist).then(|| plan.settings.allow_hosts.clone().unwrap_or_default()),
+        ..Surroundings::default()
+    };
+    Ok(Preview { name: plan.launch.server, settings: plan.settings, surroundings, warnings: plan.warnings })
+}
