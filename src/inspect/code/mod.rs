@@ -72,7 +72,7 @@ impl Checker {
     pub fn check_argv(&mut self, argv: &[&str], options: &Options) -> Report {
         let text = argv.join(" ");
         let mut scan = Scan::new(&mut self.parsers, &text, options);
-        shell::check_argv(&mut scan, argv, 0);
+        shell::check_argv(&mut scan, argv);
         scan.finish(true)
     }
 
