@@ -25,6 +25,11 @@ pub enum ToDaemon {
     Planned {
         changed: bool,
     },
+    /// The server with this process id was put in a systemd unit after its start.
+    Unit {
+        pid: u32,
+        name: String,
+    },
     /// The network proxy was asked for a host.
     Host {
         host: String,

@@ -214,6 +214,12 @@ impl<'daemon> Connection<'daemon> {
                 (self.server, self.restarting, self.exited) = (Stream::default(), false, Some(self.now));
                 self.relay.host.record_own(Event::Exit { code });
             }
+            ToDaemon::Unit { pid, name } => {
+                if let Some((started, since)) = self.started.as_mut().filter(|(started, _)| started.pid == pid) {
+                    started.unit = Some(name);
+                    *lock(&self.live.status) = Some(self.relay.host.configure(started, *since).1);
+                }
+            }
             ToDaemon::Host { host, port, allowed } => {
                 let link = &mut self.relay.host;
                 let event = Event::Host { host: link.policy.scanner.mask(&host), port, allowed };

@@ -3,9 +3,10 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use super::plan::Plan;
-use super::scope;
+use super::scope::Scope;
 use crate::config::Server;
 
 const CGROUPS: &str = "/sys/fs/cgroup";
@@ -53,7 +54,8 @@ impl Limiter {
     pub fn apply(&self, plan: &Plan, keeper: u32) -> Limited {
         let wanted = limit_files(&plan.settings);
         let placed = match self {
-            Self::Scope => scope::enter(plan, keeper),
+            Self::Scope if wanted.is_empty() => return Limited { unit: None, enforced: false, gap: None },
+            Self::Scope => Scope::of(plan).and_then(|scope| scope.enter(keeper, None)).map(drop),
             Self::Unit(Err(error)) => Err(error.to_string()),
             Self::Unit(Ok(files)) => files.iter().try_for_each(|(name, file)| {
                 let value = wanted.iter().find(|(wanted, _)| wanted == name);
@@ -74,6 +76,17 @@ impl Limiter {
         };
         let gap = missing.map(|reason| format!("Resource limits are not enforced: {reason}."));
         Limited { unit, enforced: !wanted.is_empty() && gap.is_none(), gap }
+    }
+
+    /// Without limits a scope only shows a server's usage, so it is made while the server starts up.
+    pub fn account(&self, plan: &Plan, keeper: u32, server: u32, on_unit: impl FnOnce(String) + Send + 'static) {
+        if matches!(self, Self::Scope)
+            && !has_limits(&plan.settings)
+            && let Ok(scope) = Scope::of(plan)
+        {
+            // A failure shows in `status`, as a server without a unit.
+            let _ = thread::Builder::new().spawn(move || scope.enter(keeper, Some(server)).map(on_unit));
+        }
     }
 }
 

@@ -48,6 +48,8 @@ impl StartError {
 pub struct Server {
     /// What the settings ask for and this machine does not give.
     pub shortfalls: Vec<String>,
+    /// The process that the server was forked from.
+    pub keeper: u32,
     process: Confined,
     errors: Drain,
     since: Instant,
@@ -73,7 +75,8 @@ impl Server {
     ) -> Result<(Self, Started, [OwnedFd; 2]), StartError> {
         let (streams, [input, output, errors]) = streams::server_pipes()?;
         let prepared = sandbox::prepare(&layout.spec, streams, on_host)?;
-        let limited = limiter.apply(plan, prepared.keeper_pid());
+        let keeper = prepared.keeper_pid();
+        let limited = limiter.apply(plan, keeper);
         if !limited.enforced && plan.settings.require.contains(&Protection::ResourceLimits) {
             return Err(StartError::Unlimited(limited.gap.unwrap_or_else(|| "no limit is set".into())));
         }
@@ -89,6 +92,7 @@ impl Server {
         let started = Started { pid: process.pid(), workspace: layout.workspace, confinement, unit: limited.unit };
         let server = Self {
             shortfalls,
+            keeper,
             process,
             errors: console::forward(errors)?,
             since: Instant::now(),

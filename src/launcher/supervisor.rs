@@ -230,7 +230,10 @@ impl Supervisor {
             let error = match Server::start(&self.plan, layout, &self.limiter, on_host) {
                 Ok((server, started, [input, output])) => {
                     self.console.warn(server.shortfalls.clone());
-                    self.outbox.send(&ToDaemon::Started(Box::new(started)), &[input.as_fd(), output.as_fd()]);
+                    let (pid, outbox) = (started.pid, self.outbox.clone());
+                    outbox.send(&ToDaemon::Started(Box::new(started)), &[input.as_fd(), output.as_fd()]);
+                    let on_unit = move |name| outbox.send(&ToDaemon::Unit { pid, name }, &[]);
+                    self.limiter.account(&self.plan, server.keeper, pid, on_unit);
                     self.server = Some(server);
                     return Ok(());
                 }
