@@ -16,6 +16,8 @@ pub struct Preset {
     /// A browser needs namespaces and Unix sockets of its own.
     #[serde(default)]
     pub browser: bool,
+    /// The option to add for a server that would fail without a display.
+    pub headless: Option<String>,
     /// Variables that name a file in the private home, for a server that would write to its installation.
     #[serde(default)]
     pub home_files: BTreeMap<String, String>,

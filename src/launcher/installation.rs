@@ -10,7 +10,7 @@ use nix::unistd::{AccessFlags, access};
 
 use super::Caller;
 use super::invocation::{Invocation, file_name};
-use super::toolchains::{self, Toolchain, UV_PYTHONS};
+use super::toolchains::{self, Toolchain, USER_LIBRARIES, UV_PYTHONS};
 use super::trail::{Trail, within};
 use crate::config::Registry;
 
@@ -32,6 +32,8 @@ pub struct Installation {
     /// Names that lead into `paths` through links.
     pub aliases: BTreeSet<PathBuf>,
     pub toolchains: Vec<Toolchain>,
+    /// The packages of `pip install --user` are among `paths`.
+    pub user_packages: bool,
     /// The server could have changed some of what is run.
     pub writable: bool,
     /// Files that were not granted, because only something that the server can change leads to them.
@@ -80,9 +82,13 @@ impl Installation {
             search.follow(&script, true, false);
         }
         if let Some(project) = invocation.project.as_ref().map(|project| caller.absolute(project)) {
-            search.follow(&project.join("pyproject.toml"), true, false);
+            search.project(&project);
             search.follow(&project.join(".venv/bin/python"), false, false);
         }
+        if let Some(source) = &invocation.source {
+            search.project(&caller.absolute(source));
+        }
+        search.user_packages();
         let writable = search.found.writable;
         if ["uv", "uvx"].contains(&file_name(invocation.program())) {
             search.uv(invocation.program());
@@ -107,6 +113,12 @@ impl Search<'_> {
         }
     }
 
+    fn project(&mut self, folder: &Path) {
+        if let Some(manifest) = PROJECT_FILES.iter().map(|name| folder.join(name)).find(|file| file.exists()) {
+            self.follow(&manifest, true, false);
+        }
+    }
+
     /// `uvx` runs the `uv` beside it, which prefers the interpreters that it installed.
     fn uv(&mut self, program: &str) {
         if let Some(trail) = locate(program, self.around.caller).and_then(|path| Trail::of(&path)) {
@@ -114,6 +126,25 @@ impl Search<'_> {
         }
         if let Some(pythons) = Trail::of(&self.around.caller.home.join(UV_PYTHONS)) {
             self.grant_toolchain_of(&pythons.end);
+        }
+    }
+
+    /// A Python outside any virtual environment also loads what `pip install --user` installed.
+    fn user_packages(&mut self) {
+        let in_environment = |path: &PathBuf| prefix_of(path).is_some_and(|prefix| prefix.join("pyvenv.cfg").exists());
+        let pythons: Vec<_> = self.followed.iter().filter(|path| is_python(path)).collect();
+        if pythons.is_empty() || pythons.into_iter().any(in_environment) {
+            return;
+        }
+        let versions = children(&self.around.caller.home.join(USER_LIBRARIES)).filter(|path| is_python(path));
+        for packages in versions.map(|version| version.join("site-packages")) {
+            if let Some(trail) = Trail::of(&packages).filter(|trail| self.is_modest(&trail.end)) {
+                let suspect = trail.crosses_link_in(self.around.writable) || within(&trail.end, self.around.writable);
+                self.grant(trail.end, suspect);
+                self.found.aliases.insert(packages);
+                self.found.writable |= suspect;
+                self.found.user_packages = true;
+            }
         }
     }
 
@@ -240,9 +271,13 @@ fn prefix_of(program: &Path) -> Option<&Path> {
 }
 
 fn is_prefix(folder: &Path) -> bool {
-    let is_python =
-        |path: PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python3"));
-    PREFIX_FILES.iter().any(|name| folder.join(name).exists()) || children(&folder.join("lib")).any(is_python)
+    PREFIX_FILES.iter().any(|name| folder.join(name).exists())
+        || children(&folder.join("lib")).any(|path| is_python(&path))
+}
+
+/// An interpreter, or the folder of its libraries.
+fn is_python(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"))
 }
 
 /// The program on a script's `#!` line.
@@ -271,86 +306,4 @@ pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::super::scene::Scene;
-    use super::*;
-
-    fn find(scene: &Scene, command: &str) -> Installation {
-        let command = shell_words::split(&scene.text(command)).unwrap();
-        let roots = [scene.path("work")];
-        let around = Surroundings { caller: &scene.caller(), writable: &roots, landmarks: &roots };
-        Installation::of(&command, &Invocation::of(&command), &around)
-    }
-
-    fn granted(scene: &Scene, command: &str) -> Vec<String> {
-        scene.names(find(scene, command).paths)
-    }
-
-    #[test]
-    fn a_global_npm_package_brings_its_modules_and_its_node() {
-        let scene = Scene::new();
-        scene
-            .file("home/.npm-global/lib/node_modules/@scope/files/dist/index.js", "#!/usr/bin/env -S node --x\r\n")
-            .link("home/.local/bin/files", "../../.npm-global/lib/node_modules/@scope/files/dist/index.js")
-            .file("home/.nvm/versions/node/v22/bin/node", "")
-            .link("home/.local/bin/node", "$/home/.nvm/versions/node/v22/bin/node");
-        assert_eq!(granted(&scene, "files"), ["home/.npm-global/lib/node_modules", "home/.nvm"]);
-        assert!(!find(&scene, "files").writable);
-    }
-
-    #[test]
-    fn a_virtual_environment_brings_its_base_and_its_editable_sources() {
-        let scene = Scene::new();
-        scene
-            .file("home/envs/git/bin/server", "#!$/home/envs/git/bin/python\n")
-            .file("home/envs/git/pyvenv.cfg", "home = $/home/python/bin\n")
-            .file("home/envs/git/lib/python3.12/site-packages/server.pth", "$/home/code/src\n$/home\nimport x\n")
-            .link("home/envs/git/bin/python", "$/home/python/bin/python3")
-            .file("home/python/bin/python3", "")
-            .folder("home/python/lib/python3.12")
-            .folder("home/code/src");
-        assert_eq!(granted(&scene, "~/envs/git/bin/server"), ["home/code/src", "home/envs/git", "home/python"]);
-    }
-
-    #[test]
-    fn a_script_brings_its_project_but_never_a_folder_that_holds_more() {
-        let scene = Scene::new();
-        scene.file("home/tool/dist/index.js", "").file("home/tool/package.json", "");
-        assert_eq!(granted(&scene, "node $/home/tool/dist/index.js"), ["home/tool"]);
-        scene.file("home/loose/server.py", "").file("home/pyproject.toml", "");
-        assert_eq!(granted(&scene, "python $/home/loose/server.py"), ["home/loose"]);
-        for script in ["home/server.py", "home/Downloads/server.py", "server.py"] {
-            scene.file(script, "");
-            assert_eq!(granted(&scene, &format!("python $/{script}")), [script]);
-        }
-        assert!(granted(&scene, "python $/home").is_empty());
-    }
-
-    #[test]
-    fn a_program_in_a_shared_prefix_brings_only_the_libraries() {
-        let scene = Scene::new();
-        scene.file("home/.local/bin/server", "#!/usr/bin/python3\n").folder("home/.local/lib/python3.12");
-        assert_eq!(granted(&scene, "server"), ["home/.local/bin/server", "home/.local/lib"]);
-    }
-
-    #[test]
-    fn the_workspace_can_lead_only_to_a_toolchain() {
-        let scene = Scene::new();
-        scene
-            .file("home/.pyenv/versions/3.12/bin/python3", "")
-            .link("work/.venv/bin/python", "$/home/.pyenv/versions/3.12/bin/python3")
-            .file("home/private/bin/python3", "")
-            .folder("home/private/lib/python3.12")
-            .file("work/.venv/pyvenv.cfg", "home = $/home/private/bin\n")
-            .file("work/.venv/lib/python3.12/site-packages/a.pth", "$/home/private\n")
-            .file("work/script", "#!$/home/private/bin/python3\n")
-            .link("work/link", "$/home/private/bin/python3")
-            .link("work/folder", "$/home/private");
-        assert_eq!(granted(&scene, ".venv/bin/python"), ["home/.pyenv"]);
-        for command in ["./script", "./link", "folder/bin/python3", "node link"] {
-            let found = find(&scene, command);
-            assert!(found.paths.iter().all(|path| !path.starts_with(scene.path(""))), "{command}: {found:?}");
-            assert!(found.writable && !found.withheld.is_empty(), "{command}");
-        }
-    }
-}
+mod tests;

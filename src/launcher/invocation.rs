@@ -54,6 +54,14 @@ const PLAIN_SWITCHES: [&str; 15] = [
 ];
 const PLAIN_VALUES: [&str; 3] = ["--with", "--python", "-p"];
 const PLAIN_PYTHON_SWITCHES: [&str; 7] = ["-u", "-B", "-I", "-E", "-s", "-P", "-O"];
+/// Programs that run a project, and their options that say where it is.
+const PROJECT_OPTIONS: [(&str, &[&str]); 5] = [
+    ("uv", &["--directory", "--project"]),
+    ("npm", &["--prefix"]),
+    ("pnpm", &["--dir", "-C"]),
+    ("yarn", &["--cwd"]),
+    ("bun", &["--cwd"]),
+];
 const SCRIPT_EXTENSIONS: [&str; 11] = ["js", "mjs", "cjs", "ts", "mts", "py", "pyz", "rb", "sh", "jar", "php"];
 const INTERPRETERS: [&str; 8] = ["node", "nodejs", "python", "ruby", "perl", "php", "sh", "bash"];
 
@@ -66,8 +74,10 @@ pub struct Invocation {
     /// The package that is fetched, or the module of `python -m`.
     pub package: Option<String>,
     pub script: Option<String>,
-    /// The folder of `uv run --directory`.
+    /// The folder of `uv run --directory` or `npm --prefix`.
     pub project: Option<String>,
+    /// The folder that a fetcher is given in place of a package.
+    pub source: Option<String>,
     /// Nothing in the command can make it run other code than the package or script that it names.
     pub plain: bool,
 }
@@ -94,7 +104,9 @@ impl Invocation {
             invocation.plain = invocation.script.is_none();
             if program == "uv" {
                 invocation.registry = Some(Registry::Pypi);
-                invocation.project = value_of(&["--directory", "--project"], arguments);
+            }
+            if let Some((_, options)) = PROJECT_OPTIONS.iter().find(|(runner, _)| *runner == program) {
+                invocation.project = value_of(options, arguments);
             }
         }
         invocation
@@ -106,13 +118,16 @@ impl Invocation {
 
     fn read_fetcher(&mut self, fetcher: &Fetcher, arguments: &[String]) {
         self.registry = Some(fetcher.registry);
-        let mut sources = Vec::new();
+        let mut sources: Vec<&str> = Vec::new();
         let mut words = arguments.iter();
         while let Some(word) = words.next() {
             if !word.starts_with('-') {
                 let (name, plain) = package_name(fetcher.registry, word);
-                self.plain &= plain && sources.iter().all(|source| *source == (name.clone(), true));
-                self.package = Some(name);
+                self.plain &= plain
+                    && sources.iter().all(|source| package_name(fetcher.registry, source) == (name.clone(), true));
+                let is_path = |source: &&str| source.starts_with(['/', '.', '~']);
+                self.source = sources.into_iter().chain([word.as_str()]).find(is_path).map(str::to_owned);
+                self.package = Some(if is_path(&word.as_str()) { word.trim_end_matches('/').to_owned() } else { name });
                 self.script = script_among(words.as_slice());
                 return;
             }
@@ -120,7 +135,7 @@ impl Invocation {
                 word.split_once('=').map_or((word.as_str(), None), |(key, value)| (key, Some(value)));
             let mut value = || attached.or_else(|| words.next().map(String::as_str)).unwrap_or_default();
             if fetcher.package_options.contains(&option) {
-                sources.push(package_name(fetcher.registry, value()));
+                sources.push(value());
             } else if PLAIN_VALUES.contains(&option) {
                 self.plain &= package_name(fetcher.registry, value()).1;
             } else if !PLAIN_SWITCHES.contains(&option) {

@@ -70,8 +70,10 @@ impl Layout {
         let repositories =
             grants.iter().filter(|grant| grant.access == Access::Write && grant.path().ends_with(".git"));
         let hooks: Vec<_> = repositories.map(|grant| grant.path().join("hooks")).collect();
+        let mut arguments = arguments(plan, &program, &workspace.directory);
+        arguments.extend(headless(plan, &environment).map(OsString::from));
         let spec = Spec {
-            arguments: arguments(plan, &program, &workspace.directory),
+            arguments,
             program,
             environment: environment.into_iter().map(|(name, value)| (name.into(), value)).collect(),
             directory: workspace.directory.clone(),
@@ -137,6 +139,13 @@ fn arguments(plan: &Plan, program: &Path, directory: &Path) -> Vec<OsString> {
     [program.into()].into_iter().chain(plan.launch.command.iter().skip(1).map(placed)).collect()
 }
 
+/// The option that a browser needs when it was not granted a display, unless the command says what it wants.
+fn headless<'a>(plan: &'a Plan, environment: &Environment) -> Option<&'a str> {
+    let has_display = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| environment.contains_key(*name));
+    let is_decided = plan.launch.command.iter().any(|word| word.starts_with('-') && word.contains("headless"));
+    plan.preset?.headless.as_deref().filter(|_| !has_display && !is_decided)
+}
+
 /// The server's variables and its network, which depend on each other.
 fn surroundings(
     plan: &Plan,
@@ -160,6 +169,9 @@ fn surroundings(
     let folders = [("HOME", home), ("TMPDIR", quarters.temp.path()), ("PWD", &workspace.directory)];
     let managers = installation.toolchains.iter().filter_map(|each| Some((each.variable?, each.name.as_path())));
     variables.extend(folders.into_iter().chain(managers).map(|(name, path)| (name.to_owned(), path.into())));
+    if installation.user_packages {
+        variables.insert("PYTHONUSERBASE".into(), caller.home.join(".local").into());
+    }
     let home_files = plan.preset.iter().flat_map(|preset| &preset.home_files);
     variables.extend(home_files.map(|(name, file)| (name.clone(), home.join(file).into())));
     let installed = plan.preset.filter(|_| plan.invocation.registry.is_none()).map(|preset| &preset.installed_env);

@@ -37,6 +37,8 @@ const KNOWN: [(&str, Option<&str>); 27] = [
     ("/nix/store", None),
 ];
 
+/// Where `pip install --user` puts packages, in a folder for each version of Python.
+pub const USER_LIBRARIES: &str = ".local/lib";
 pub const UV_PYTHONS: &str = ".local/share/uv/python";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
