@@ -1,1 +1,7 @@
-//! Tests of real_servers.
+//! Published servers and clients, run through mcpmoat by a user without privilege. `.ci/real-servers` installs them.
+
+mod account;
+mod clients;
+mod launches;
+mod presets;
+mod web;

@@ -1,0 +1,124 @@
+//! Servers start without flags however they were installed.
+
+use serde_json::json;
+
+use super::account::{Account, MACHINES, done, installed, pinned};
+use crate::support::{Client, Era};
+
+#[track_caller]
+fn tells_the_time(mut client: Client) {
+    assert!(done(&mut client, "get_current_time", json!({ "timezone": "Asia/Shanghai" })).contains("+08:00"));
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers and PyPI"]
+fn uvx_starts_from_an_empty_cache_and_then_without_a_network() {
+    let account = Account::new("");
+    account.shell(&format!(
+        "mkdir -p ~/.local/bin; cp {} {} ~/.local/bin",
+        installed("python/bin/uv"),
+        installed("python/bin/uvx")
+    ));
+    let connect = |flags: &[&str]| {
+        let mut run = account.run(flags, &["uvx", &pinned("mcp-server-time")]);
+        run.env("PATH", account.path(&[".local/bin"]));
+        Client::start(run, Era::Legacy).initialized()
+    };
+    let client = connect(&[]);
+    assert_eq!(account.server()["sandbox"]["network"], "allowlist");
+    tells_the_time(client);
+    tells_the_time(connect(&["--network", "none"]));
+    account.write(".config/mcpmoat/config.toml", MACHINES[1]);
+    tells_the_time(connect(&[]));
+    assert!(!account.home.join(".cache").exists(), "the cache is the server's own");
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers and PyPI"]
+fn pipx_runs_a_server() {
+    let account = Account::new("");
+    let spec = pinned("mcp-server-time").replace('@', "==");
+    tells_the_time(account.connect(&[], &[&installed("python/bin/pipx"), "run", "--spec", &spec, "mcp-server-time"]));
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers and the npm registry"]
+fn npx_tsx_runs_a_script_from_the_home() {
+    let account = Account::new("");
+    let script = account.write("servers/typed.ts", include_str!("../../real/typed.ts"));
+    for machine in MACHINES {
+        account.write(".config/mcpmoat/config.toml", machine);
+        let mut client = account.connect(&[], &["npx", "-y", &pinned("tsx"), &script]);
+        assert_eq!(done(&mut client, "add", json!({ "a": 2, "b": 3 })), "5");
+    }
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers"]
+fn a_global_package_runs_on_a_node_from_nvm() {
+    let account = Account::new("");
+    let (prefix, modules) = (".nvm/versions/node/v20", installed("node_modules"));
+    account.shell(&format!(
+        "mkdir -p ~/{prefix}/bin ~/{prefix}/lib/node_modules/@modelcontextprotocol; cd ~/{prefix}
+         cp \"$(command -v node)\" bin/
+         cp -r {modules}/@modelcontextprotocol/server-memory {modules}/@modelcontextprotocol/sdk lib/node_modules/@modelcontextprotocol/
+         cp -r {modules}/zod* {modules}/ajv* {modules}/fast-* {modules}/json-schema-* lib/node_modules/
+         ln -s ../lib/node_modules/@modelcontextprotocol/server-memory/dist/index.js bin/mcp-server-memory"
+    ));
+    for machine in MACHINES {
+        account.write(".config/mcpmoat/config.toml", machine);
+        let mut run = account.run(&[], &["mcp-server-memory"]);
+        run.env("PATH", account.path(&[&format!("{prefix}/bin")]));
+        let mut client = Client::start(run, Era::Legacy).initialized();
+        assert!(done(&mut client, "read_graph", json!({})).contains("entities"));
+        let running = std::fs::read_link(format!("/proc/{}/exe", account.server()["pid"])).unwrap();
+        assert_eq!(
+            (running, &account.server()["preset"]),
+            (account.home.join(prefix).join("bin/node"), &json!("memory"))
+        );
+        client.finish();
+    }
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers"]
+fn a_python_from_pyenv_runs_through_its_shim_and_under_a_projects_environment() {
+    let account = Account::new("");
+    // As in pyenv, a shim hands over to the manager, which reads the chosen version.
+    account.write(".pyenv/version", "3\n");
+    account
+        .write(".pyenv/shims/python", "#!/usr/bin/env bash\nexec \"$PYENV_ROOT/libexec/pyenv\" \"${0##*/}\" \"$@\"\n");
+    account.write(
+        ".pyenv/libexec/pyenv",
+        "#!/bin/sh\nexec \"$PYENV_ROOT/versions/$(cat \"$PYENV_ROOT/version\")/bin/$@\"\n",
+    );
+    account.shell(&format!(
+        "chmod +x ~/.pyenv/shims/* ~/.pyenv/libexec/*; prefix=~/.pyenv/versions/3; mkdir -p $prefix/bin $prefix/lib
+         library=$(/usr/bin/python3 -c 'import os; print(os.path.dirname(os.__file__))')
+         cp /usr/bin/python3 $prefix/bin/python3; ln -s python3 $prefix/bin/python; cp -rp $library $prefix/lib/
+         cp -rp {}/*/site-packages $prefix/lib/${{library##*/}}/dist-packages
+         $prefix/bin/python -m venv --without-pip --system-site-packages .venv",
+        installed("python/lib")
+    ));
+    for (machine, python) in
+        MACHINES.into_iter().flat_map(|machine| [(machine, "python"), (machine, ".venv/bin/python")])
+    {
+        account.write(".config/mcpmoat/config.toml", machine);
+        let mut run = account.run(&[], &[python, "-m", "mcp_server_time"]);
+        run.env("PATH", account.path(&[".pyenv/shims"]));
+        tells_the_time(Client::start(run, Era::Legacy).initialized());
+    }
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers"]
+fn a_server_from_pip_install_user_finds_its_packages() {
+    let account = Account::new("");
+    account.write(".local/bin/mcp-server-time", "#!/usr/bin/python3\nimport mcp_server_time\nmcp_server_time.main()\n");
+    account.shell(&format!("chmod +x ~/.local/bin/*; cp -rp {} ~/.local/", installed("python/lib")));
+    for command in [&["mcp-server-time"][..], &["/usr/bin/python3", "-m", "mcp_server_time"]] {
+        let mut run = account.run(&[], command);
+        run.env("PATH", account.path(&[".local/bin"]));
+        tells_the_time(Client::start(run, Era::Legacy).initialized());
+    }
+}

@@ -1,0 +1,155 @@
+//! The well-known local servers do real work with no flags, with namespaces and without.
+
+use serde_json::json;
+
+use super::account::{Account, MACHINES, done, installed, refused};
+use crate::support::{Client, Era, planted_key};
+
+fn filesystem(account: &Account) -> Client {
+    account.connect(&[], &[&installed("node_modules/.bin/mcp-server-filesystem"), "."])
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers"]
+fn filesystem_writes_source_and_test_data_unchanged() {
+    for machine in MACHINES {
+        let account = Account::new(machine);
+        let mut client = filesystem(&account);
+        done(&mut client, "create_directory", json!({ "path": "src" }));
+        let data = format!("name,phone\n张三,{}\n", ["138", "0013", "8000"].concat());
+        for (name, content) in [("main.ts", "import { a } from '../../lib/a';\n"), ("people.csv", &data)] {
+            done(&mut client, "write_file", json!({ "path": name, "content": content }));
+            done(&mut client, "move_file", json!({ "source": name, "destination": format!("src/{name}") }));
+            assert_eq!(account.read(&format!("project/src/{name}")), content);
+        }
+        assert!(refused(&mut client, "read_text_file", json!({ "path": "../.gitconfig" })).contains("Access denied"));
+        assert_eq!(account.server()["sandbox"]["network"], "none");
+    }
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers"]
+fn filesystem_can_not_destroy_the_keys_in_an_env_file() {
+    let account = Account::new("");
+    let original = format!("AWS_ACCESS_KEY_ID={}\nDEBUG=false\n", planted_key());
+    account.write("project/.env", &original);
+    let mut client = filesystem(&account);
+    let reply = client.call("read_text_file", json!({ "path": ".env" }));
+    let seen = reply["result"]["content"][0]["text"].as_str().unwrap();
+    assert!(seen.contains("[REDACTED_") && !reply.to_string().contains(&planted_key()), "{reply}");
+
+    let advice =
+        refused(&mut client, "write_file", json!({ "path": ".env", "content": seen.replace("false", "true") }));
+    assert!(advice.to_lowercase().contains("edit"), "{advice}");
+    assert_eq!(account.read("project/.env"), original);
+    done(
+        &mut client,
+        "edit_file",
+        json!({ "path": ".env", "edits": [{ "oldText": "DEBUG=false", "newText": "DEBUG=true" }] }),
+    );
+    assert_eq!(account.read("project/.env"), original.replace("false", "true"));
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers"]
+fn filesystem_follows_the_clients_roots() {
+    let account = Account::new("");
+    let (first, second) = (account.write("first/a.txt", "a"), account.write("second/b.txt", "b"));
+    let run = account.run(&[], &[&installed("node_modules/.bin/mcp-server-filesystem"), "."]);
+    let mut client = Client::start(run, Era::Legacy).with_roots(&[&account.home.join("first")]).initialized();
+    assert_eq!(done(&mut client, "read_text_file", json!({ "path": first })), "a");
+    client.change_roots(&[&account.home.join("second")]);
+    assert_eq!(done(&mut client, "read_text_file", json!({ "path": second })), "b");
+    refused(&mut client, "read_text_file", json!({ "path": first }));
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers"]
+fn git_commits_as_the_user() {
+    for machine in MACHINES {
+        let account = Account::new(machine);
+        account.shell("git init -q");
+        let mut client = account.connect(&[], &[&installed("python/bin/python"), "-m", "mcp_server_git"]);
+        done(&mut client, "git_add", json!({ "repo_path": ".", "files": ["notes.txt"] }));
+        done(&mut client, "git_commit", json!({ "repo_path": ".", "message": "Start" }));
+        done(&mut client, "git_create_branch", json!({ "repo_path": ".", "branch_name": "topic" }));
+        done(&mut client, "git_checkout", json!({ "repo_path": ".", "branch_name": "topic" }));
+        assert_eq!(
+            account.shell("git log --format='%ae %s'; git branch --show-current"),
+            "tester@example.test Start\ntopic\n"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers and strace"]
+fn git_in_a_linked_worktree_works_with_the_grant_that_diagnose_names() {
+    let account = Account::new("");
+    account.shell("git init -q ../main; rm notes.txt; git -C ../main commit -q --allow-empty -m start; git -C ../main worktree add -q ../project");
+    let (server, status) = (installed("python/bin/mcp-server-git"), json!({ "repo_path": "." }));
+    refused(&mut account.connect(&[], &[&server]), "git_status", status.clone());
+
+    let needs = account.json(&["diagnose", "--", &server])[0]["needs"].take();
+    assert_eq!((&needs[0]["key"], &needs[0]["value"], needs.get(1)), (&json!("write"), &json!("~/main/.git"), None));
+    assert!(needs[0]["caution"].is_string());
+    assert!(
+        done(&mut account.connect(&["--write", "~/main/.git"], &[&server]), "git_status", status).contains("project")
+    );
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers"]
+fn sqlite_answers_queries_and_attaches_nothing() {
+    for machine in MACHINES {
+        let account = Account::new(machine);
+        let mut client = account.connect(&[], &[&installed("sqlite/bin/mcp-server-sqlite"), "--db-path", "shop.db"]);
+        let phone = ["138", "0013", "8000"].concat();
+        done(&mut client, "create_table", json!({ "query": "CREATE TABLE people (name TEXT, phone TEXT)" }));
+        done(&mut client, "write_query", json!({ "query": format!("INSERT INTO people VALUES ('张三', '{phone}')") }));
+        assert!(done(&mut client, "read_query", json!({ "query": "SELECT phone FROM people" })).contains(&phone));
+        assert!(
+            refused(&mut client, "write_query", json!({ "query": "ATTACH DATABASE 'other.db' AS other" }))
+                .contains("rule sql.")
+        );
+        assert!(account.project.join("shop.db").exists() && !account.project.join("other.db").exists());
+    }
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers"]
+fn memory_remembers_across_runs() {
+    for machine in MACHINES {
+        let account = Account::new(machine);
+        let server = installed("node_modules/.bin/mcp-server-memory");
+        let entities =
+            json!({ "entities": [{ "name": "moat", "entityType": "ditch", "observations": ["holds water"] }] });
+        done(&mut account.connect(&[], &[&server]), "create_entities", entities);
+        assert!(
+            done(&mut account.connect(&[], &[&server]), "search_nodes", json!({ "query": "moat" }))
+                .contains("holds water")
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers"]
+fn time_converts_between_zones() {
+    for machine in MACHINES {
+        let account = Account::new(machine);
+        let mut client = Client::start(account.run(&[], &[&installed("python/bin/mcp-server-time")]), Era::Stateless);
+        let question = json!({ "source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Shanghai" });
+        assert!(done(&mut client, "convert_time", question).contains("T20:00:00+08:00"));
+    }
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers and strace"]
+fn diagnose_finds_nothing_wrong_with_servers_that_work() {
+    for machine in MACHINES {
+        let account = Account::new(machine);
+        for server in ["node_modules/.bin/mcp-server-filesystem", "python/bin/mcp-server-git"] {
+            let diagnosis = account.json(&["diagnose", "--", &installed(server)]).remove(0);
+            assert!(diagnosis["tools"].as_u64() > Some(5) && diagnosis["needs"] == json!([]), "{diagnosis}");
+        }
+    }
+}
