@@ -11,10 +11,11 @@ use super::journal::Journal;
 use super::keys::{Custody, KeySource, Keyring};
 use super::log::Shared;
 use super::record::Notice;
+use super::retention::{self, Retention};
 use super::seal::{Seal, Side};
-use super::{AuditError, VERSION, index, retention, store};
+use super::{AuditError, VERSION, index, store};
 use crate::report::bell::{Bell, lock};
-use crate::report::files::suffixed;
+use crate::report::files::{suffixed, used_bytes};
 
 /// Leaves time for the round itself in the second within which a record reaches the disk.
 const ROUND: Duration = Duration::from_millis(750);
@@ -30,6 +31,7 @@ pub struct Keeper {
     wal: File,
     inode: u64,
     journal: Journal,
+    retention: Retention,
     sealed: Option<i64>,
 }
 
@@ -76,12 +78,13 @@ impl Keeper {
         let wal = suffixed(&path.canonicalize().map_err(AuditError::at(path))?, "-wal");
         let checkpoint = Seal::read_checkpoint(&shared.files.checkpoint)?.map_or(0, |seal| seal.seq);
         let mut condition = lock(&shared.condition);
-        (condition.checkpoint, condition.bytes) = (checkpoint, retention::used_bytes(&connection)?);
+        (condition.checkpoint, condition.bytes) = (checkpoint, used_bytes(&connection)?);
         drop(condition);
         Ok(Self {
             wal: File::open(&wal).map_err(AuditError::at(&wal))?,
             inode: fs::metadata(path).map_err(AuditError::at(path))?.ino(),
             journal: Journal::after(checkpoint),
+            retention: Retention::new(shared.with_writer(|writer| Ok(writer.key.clone()))?),
             sealed: None,
             connection,
             shared,
@@ -89,20 +92,19 @@ impl Keeper {
     }
 
     /// Returns whether work is left.
-    fn round(&mut self, active: bool) -> Result<bool, AuditError> {
+    pub fn round(&mut self, active: bool) -> Result<bool, AuditError> {
         self.check_in_place()?;
         let written = self.shared.write_deferred();
         self.seal()?;
-        // A failure may be for lack of room, of which the write-ahead file has plenty once it is folded.
-        if !active || written.is_err() {
+        written?;
+        if !active {
             self.fold_wal()?;
         }
-        written?;
         let unjournalled = self.journal.copy(&self.connection)?;
         let settings = lock(&self.shared.settings).clone();
-        let pruned = retention::prune(&self.shared, &self.connection, &settings)?;
+        let pruned = self.retention.prune(&self.shared, &self.connection, &settings)?;
         index::extend(&self.shared, &self.connection)?;
-        lock(&self.shared.condition).bytes = retention::used_bytes(&self.connection)?;
+        lock(&self.shared.condition).bytes = used_bytes(&self.connection)?;
         Ok(unjournalled || pruned)
     }
 

@@ -26,8 +26,8 @@ const MOST_DEFERRED: usize = 16 * DEFERRED_BATCH;
 const ENTRIES_AT_ONCE: usize = 128;
 
 pub struct Log {
-    shared: Arc<Shared>,
-    keeper: Arc<Mutex<Keeper>>,
+    pub(super) shared: Arc<Shared>,
+    pub(super) keeper: Arc<Mutex<Keeper>>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 

@@ -33,13 +33,22 @@ impl Seal {
         Self { version: VERSION, seq: link.seq, tag: hex::encode(link.tag), key: key.number, signature }
     }
 
-    /// The sealed place, if the seal is genuine.
+    /// The sealed place, if the seal is genuine. A key that was retired by then can't vouch for it.
     pub fn check(&self, side: Side, keyring: &Keyring, custody: &Custody) -> Result<Option<Link>, AuditError> {
-        let retired = keyring.number_for(self.seq).is_some_and(|number| self.key < number);
-        let (Ok(tag), false) = (hex::FromHex::from_hex(&self.tag), retired) else { return Ok(None) };
-        let link = Link { seq: self.seq, tag };
-        let expected = keyring.unlock(self.key, custody)?.map(|key| hex::encode(signature(side, link, &key)));
-        Ok(expected.filter(|expected| expected.as_bytes().ct_eq(self.signature.as_bytes()).into()).map(|_| link))
+        if keyring.number_for(self.seq).is_some_and(|number| self.key < number) {
+            return Ok(None);
+        }
+        Ok(keyring.unlock(self.key, custody)?.filter(|key| self.is_signed_by(side, key)).and(self.link()))
+    }
+
+    pub fn is_signed_by(&self, side: Side, key: &Key) -> bool {
+        let expected = self.link().map(|link| hex::encode(signature(side, link, key)));
+        expected.is_some_and(|expected| expected.as_bytes().ct_eq(self.signature.as_bytes()).into())
+    }
+
+    /// The place that the seal claims.
+    pub fn link(&self) -> Option<Link> {
+        Some(Link { seq: self.seq, tag: hex::FromHex::from_hex(&self.tag).ok()? })
     }
 
     /// `None` if the file is missing or is no checkpoint.

@@ -5,6 +5,8 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use rusqlite::Connection;
+
 /// Makes an empty file for SQLite to fill. One that exists is not opened: closing it would drop SQLite's locks.
 pub fn create_private(path: &Path) -> io::Result<()> {
     match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
@@ -34,4 +36,10 @@ pub fn suffixed(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
+}
+
+/// A database's size without the pages that pruning has freed, which are reused.
+pub fn used_bytes(database: &Connection) -> rusqlite::Result<u64> {
+    let pragma = |name: &str| database.pragma_query_value(None, name, |row| row.get::<_, u32>(0)).map(u64::from);
+    Ok(pragma("page_count")?.saturating_sub(pragma("freelist_count")?) * pragma("page_size")?)
 }

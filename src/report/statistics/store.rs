@@ -122,12 +122,9 @@ impl Store {
 fn prune(connection: &Connection, now: Timestamp, settings: &config::Statistics) -> rusqlite::Result<()> {
     let oldest = now.checked_sub(settings.max_age.0).map_or(i64::MIN, hour);
     connection.execute("DELETE FROM tallies WHERE hour < ?", [oldest])?;
-    let mut size = connection.prepare("SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size")?;
     let mut delete =
         connection.prepare("DELETE FROM tallies WHERE rowid IN (SELECT rowid FROM tallies ORDER BY hour LIMIT 32)")?;
-    while size.query_row([], |row| row.get::<_, i64>(0))?.cast_unsigned() > settings.max_size.0
-        && delete.execute([])? > 0
-    {}
+    while files::used_bytes(connection)? > settings.max_size.0 && delete.execute([])? > 0 {}
     Ok(())
 }
 

@@ -1,0 +1,119 @@
+//! Failures of the disk and the files, and load from many threads.
+
+use std::os::unix::fs::PermissionsExt;
+use std::thread;
+
+use super::*;
+
+#[test]
+fn without_room_nothing_is_half_recorded_and_service_resumes() {
+    let site = Site::new();
+    let log = site.open();
+    let allow_pages = |pages: u32| {
+        log.shared.with_writer(|writer| Ok(writer.connection.pragma_update(None, "max_page_count", pages)?)).unwrap()
+    };
+    allow_pages(16);
+    let full = (0..).find_map(|number| log.append(&[sample(number)]).err()).unwrap();
+    assert!(matches!(full, AuditError::DiskFull));
+    assert!(log.health().to_string().contains("disk that holds the audit log is full"));
+
+    let head = log.health().seq;
+    assert!(log.append(&[sample(0), sample(1), sample(2)]).is_err());
+    (0..300).for_each(|call| log.append_later(outcome(call)));
+    assert!(log.flush().is_err());
+
+    allow_pages(1_000_000);
+    assert_eq!(log.append(&[sample(0)]).unwrap().cast_signed(), head + 1);
+    log.close();
+    assert_eq!(site.verified(), (1, head + 301));
+}
+
+#[test]
+fn a_damaged_database_is_kept_and_a_new_one_goes_on() {
+    let site = Site::with_calls(5);
+    let mut bytes = fs::read(&site.files.database).unwrap();
+    bytes[100..].fill(0xAA);
+    fs::write(&site.files.database, &bytes).unwrap();
+    assert!(site.problem().contains("damaged"));
+
+    site.write(0..1);
+    let mut files = fs::read_dir(site.directory.path()).unwrap().map(|entry| entry.unwrap().path());
+    let kept = files
+        .find(|path| path.to_str().unwrap().contains("audit.db.damaged-") && path.to_str().unwrap().ends_with('Z'))
+        .unwrap();
+    assert_eq!(fs::read(&kept).unwrap(), bytes);
+    assert!(site.of_kind("gap")[0]["reason"].as_str().unwrap().contains(kept.to_str().unwrap()));
+    assert_eq!(site.problem(), "records 1 to 5 are missing");
+}
+
+#[test]
+fn a_database_that_is_deleted_in_use_stops_calls() {
+    let site = Site::new();
+    let log = site.open();
+    log.append(&[sample(0)]).unwrap();
+    fs::remove_file(&site.files.database).unwrap();
+    assert!(matches!(lock(&log.keeper).round(true), Err(AuditError::Replaced)));
+    assert!(matches!(log.append(&[sample(0)]), Err(AuditError::Replaced)));
+}
+
+#[test]
+fn a_later_format_is_refused_and_left_untouched() {
+    let original = Site::with_calls(1);
+    for name in ["audit.db", "audit.keys", "audit.checkpoint"] {
+        let site = original.copy();
+        let path = site.directory.path().join(name);
+        if name == "audit.db" {
+            site.sql("PRAGMA user_version = 2")
+        } else {
+            fs::write(&path, r#"{"version":2}"#).unwrap()
+        }
+        let before = fs::read(&path).unwrap();
+        assert!(matches!(site.try_open(), Err(AuditError::UnknownVersion { found: 2, .. })), "{name}");
+        assert!(
+            matches!(verify_database(&site.files, &site.custody), Err(AuditError::UnknownVersion { .. })),
+            "{name}"
+        );
+        assert_eq!(fs::read(&path).unwrap(), before);
+    }
+}
+
+#[test]
+fn only_the_owner_can_read_the_files() {
+    let site = Site::new();
+    let _log = site.open();
+    let modes = fs::read_dir(site.directory.path()).unwrap().filter_map(|entry| entry.unwrap().metadata().ok());
+    let modes: Vec<_> = modes.map(|metadata| metadata.permissions().mode() & 0o777).collect();
+    assert!(modes.len() >= 5 && modes.iter().all(|mode| *mode == 0o600), "{modes:?}");
+}
+
+#[test]
+fn many_threads_make_one_chain_that_verifies_while_it_grows() {
+    let site = Site::new();
+    let log = site.open();
+    thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| {
+                (0..1500).for_each(|number| log.append_later(outcome(log.append(&[sample(number)]).unwrap())))
+            });
+        }
+        for _ in 0..3 {
+            log.rotate_key().unwrap();
+            site.verified();
+        }
+    });
+    log.close();
+    assert_eq!(site.verified(), (1, 12_003));
+    assert!(matches!(log.append(&[sample(0)]), Err(AuditError::Closed)));
+    assert!(fs::metadata(site.directory.path().join("audit.db-wal")).map_or(0, |wal| wal.len()) == 0);
+}
+
+#[test]
+fn an_idle_logs_records_are_all_in_the_database_file() {
+    let site = Site::new();
+    let log = site.open();
+    log.append(&[sample(0)]).unwrap();
+    lock(&log.keeper).round(false).unwrap();
+    let copy = site.copy();
+    fs::remove_file(copy.directory.path().join("audit.db-wal")).unwrap();
+    assert_eq!(copy.verified(), (1, 1));
+}

@@ -1,0 +1,187 @@
+//! Every change to a log, or to an export of it, shows.
+
+use super::*;
+use crate::config::{Period, Size};
+
+#[test]
+fn a_change_to_any_column_names_its_record() {
+    let original = Site::with_calls(5);
+    assert_eq!(original.verified(), (1, 5));
+    let connection = Connection::open(&original.files.database).unwrap();
+    let mut columns = connection.prepare("SELECT name, type FROM pragma_table_info('records')").unwrap();
+    let columns: Vec<(String, String)> =
+        columns.query_map([], |row| row.try_into()).unwrap().map(Result::unwrap).collect();
+    assert_eq!(columns.len(), 7);
+    for (column, kind) in columns {
+        let changes = match (column.as_str(), kind.as_str()) {
+            ("seq", _) => vec!["seq + 100".to_owned()],
+            ("event", _) => {
+                vec!["event || ' '".to_owned(), "replace(event, 'kind', 'Kind')".to_owned(), "''".to_owned()]
+            }
+            (_, "INTEGER") => vec![format!("{column} + 1"), "-9223372036854775807".to_owned()],
+            (_, "TEXT") => vec![format!("{column} || 'x'"), "NULL".to_owned(), "CAST(x'ff' AS TEXT)".to_owned()],
+            _ => vec!["zeroblob(32)".to_owned(), "x''".to_owned()],
+        };
+        for (change, seq) in changes.iter().flat_map(|change| [(change, 1), (change, 3), (change, 5)]) {
+            let site = original.copy();
+            site.sql(&format!("UPDATE records SET {column} = {change} WHERE seq = {seq}"));
+            let verification = site.verify();
+            assert_eq!((verification.ok, verification.seq), (false, Some(seq)), "{column} = {change}");
+        }
+    }
+}
+
+#[test]
+fn deletions_insertions_and_reorderings_show() {
+    let original = Site::with_calls(5);
+    for (statements, expected) in [
+        ("DELETE FROM records WHERE seq = 1", "record 1 is missing"),
+        ("DELETE FROM records WHERE seq = 3", "record 3 is missing"),
+        ("DELETE FROM records WHERE seq = 5", "the end was cut off: record 5 is missing"),
+        ("DELETE FROM records", "the end was cut off: records 1 to 5 are missing"),
+        (
+            "INSERT INTO records SELECT 6, time, user, session, server, event, tag FROM records WHERE seq = 5",
+            "record 6 was changed",
+        ),
+        (
+            "INSERT INTO records SELECT 0, time, user, session, server, event, tag FROM records WHERE seq = 1",
+            "record 0 is out of place",
+        ),
+        (
+            "UPDATE records SET seq = -seq WHERE seq IN (2, 3); UPDATE records SET seq = 5 + seq WHERE seq < 0",
+            "record 2 was changed",
+        ),
+        ("CREATE TRIGGER hide BEFORE INSERT ON records BEGIN SELECT raise(IGNORE); END", "its tables are not"),
+        (
+            "ALTER TABLE records RENAME TO all_records; CREATE VIEW records AS SELECT * FROM all_records",
+            "its tables are not",
+        ),
+    ] {
+        let site = original.copy();
+        site.sql(statements);
+        assert!(site.problem().contains(expected), "{statements}: {}", site.problem());
+    }
+}
+
+#[test]
+fn neither_end_can_be_sealed_without_the_key() {
+    let original = Site::with_calls(5);
+    let tag = |seq: usize| serde_json::from_str::<Value>(&original.export()[seq]).unwrap()["tag"].clone();
+    let checkpoint: Value = serde_json::from_slice(&fs::read(&original.files.checkpoint).unwrap()).unwrap();
+    let mut forged = checkpoint.clone();
+    (forged["seq"], forged["tag"]) = (json!(3), tag(3));
+
+    let site = original.copy();
+    site.sql("DELETE FROM records WHERE seq > 3");
+    fs::write(&site.files.checkpoint, forged.to_string()).unwrap();
+    assert!(site.problem().contains("checkpoint is missing or not genuine"));
+
+    // A genuine checkpoint is no seal for the start.
+    let site = original.copy();
+    site.write(5..7);
+    site.sql(&format!("DELETE FROM records WHERE seq <= 5; INSERT INTO start VALUES (1, '{checkpoint}')"));
+    assert!(site.problem().contains("pruned start is not genuine"));
+}
+
+#[test]
+fn a_restart_does_not_cover_up_a_loss() {
+    let original = Site::with_calls(5);
+    let losses: [&dyn Fn(&Site); 5] = [
+        &|site| site.sql("DELETE FROM records WHERE seq > 3"),
+        &|site| {
+            site.sql("DELETE FROM records WHERE seq > 3");
+            fs::remove_file(&site.files.checkpoint).unwrap();
+        },
+        &|site| fs::remove_file(&site.files.database).unwrap(),
+        &|site| fs::write(&site.files.database, "").unwrap(),
+        &|site| {
+            fs::remove_file(&site.files.database).unwrap();
+            fs::remove_file(&site.files.checkpoint).unwrap();
+        },
+    ];
+    for lose in losses {
+        let site = original.copy();
+        lose(&site);
+        assert!(!verify_database(&site.files, &site.custody).is_ok_and(|verification| verification.ok));
+        site.write(0..10);
+        site.write(0..10);
+        site.problem();
+        assert_eq!(site.of_kind("gap").len(), 1);
+    }
+}
+
+#[test]
+fn the_index_can_not_hide_a_record() {
+    let original = Site::with_calls(2100);
+    let blocked =
+        Filter { verdict: Some("block".into()), since: Some(jiff::Timestamp::UNIX_EPOCH), ..Filter::default() };
+    let all = original.query(&blocked).len();
+    for statement in [
+        "DELETE FROM terms WHERE block = 1 AND term = 'verdict=block'",
+        "UPDATE terms SET members = zeroblob(128) WHERE block = 0 AND term = ''",
+        "UPDATE blocks SET latest = -1 WHERE block = 1",
+        "INSERT INTO blocks VALUES (2, 0, 0)",
+    ] {
+        let site = original.copy();
+        site.sql(statement);
+        assert!(site.query(&blocked).len() < all, "{statement}");
+        assert!(site.problem().contains("index"), "{statement}");
+    }
+    // Without its index the log is only slower.
+    original.sql("DELETE FROM blocks");
+    assert_eq!((original.query(&blocked).len(), original.verified()), (all, (1, 2100)));
+}
+
+#[test]
+fn a_backdated_record_is_not_pruned_unnoticed() {
+    let site = Site::with_calls(5);
+    site.sql("UPDATE records SET time = 0 WHERE seq <= 2");
+    site.write(5..6);
+    assert!(site.problem().contains("record 1 did not verify when it was pruned"));
+}
+
+#[test]
+fn a_pruned_log_verifies_and_still_shows_a_deletion() {
+    let mut site = Site::with_calls(3000);
+    site.open().rotate_key().unwrap();
+    site.settings.max_size = Size(300_000);
+    let log = site.open();
+    while lock(&log.keeper).round(true).unwrap() {}
+    assert!((200_000..=300_000).contains(&log.health().bytes));
+    log.close();
+    let (first, last) = site.verified();
+    assert!(first > 1000 && site.of_kind("pruned").last().unwrap()["through"] == first - 1);
+    assert_eq!(site.query(&Filter::default()).len() as i64, last - first + 1);
+    assert!(site.verify_export(&site.export().join("\n")).ok);
+
+    let cut = site.copy();
+    cut.sql(&format!("DELETE FROM records WHERE seq = {first}"));
+    assert_eq!(cut.problem(), format!("record {first} is missing"));
+
+    site.settings.max_age = Period(std::time::Duration::ZERO);
+    let log = site.open();
+    while site.of_kind("call").len() > 1 {
+        round(&log);
+    }
+    log.close();
+    assert!(site.verified().0 > 3000);
+}
+
+#[test]
+fn an_export_verifies_as_saved_and_not_once_changed() {
+    let site = Site::with_calls(5);
+    let lines = site.export();
+    for text in [lines.join("\n"), format!("\u{feff}{}\r\n\r\n", lines.join("\r\n"))] {
+        let verification = site.verify_export(&text);
+        assert_eq!((verification.ok, verification.first, verification.last), (true, 1, 5));
+    }
+    for place in 0..lines.len() {
+        let mut fewer = lines.clone();
+        fewer.remove(place);
+        assert!(!site.verify_export(&fewer.join("\n")).ok, "without line {place}");
+    }
+    let text = lines.join("\n");
+    assert_eq!(site.verify_export(&text.replace(r#""number":3"#, r#""number":4"#)).seq, Some(4));
+    assert_eq!(site.verify_export(&text[..text.len() - 9]).seq, Some(5));
+    assert!(!site.verify_export("").ok);
+}
