@@ -36,6 +36,15 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// A rule that both a call and its result met counts once.
+    pub fn add_rules(&mut self, rules: &[&'static Rule]) {
+        for rule in rules {
+            if !self.rules.contains(rule) {
+                self.rules.push(rule);
+            }
+        }
+    }
+
     pub fn was_forwarded(&self) -> bool {
         self.monitor || self.verdict != Verdict::Block
     }

@@ -87,7 +87,7 @@ impl Summary {
         }
         for rule in topic.rules {
             mark(&["rule=", rule]);
-            mark(&["rule=", rule.split_once('.').map_or(rule, |(family, _)| family), ".*"]);
+            mark(&["rule=", rule.split_once('.').map_or(rule, |(family, _)| family)]);
         }
     }
 

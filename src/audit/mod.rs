@@ -24,7 +24,7 @@ use rusqlite::{ErrorCode, ffi};
 
 pub use keys::{Custody, KeySource};
 pub use log::{Health, Log};
-pub use query::{Filter, KINDS, Reader};
+pub use query::{FOLLOW_INTERVAL, Filter, KINDS, Reader};
 pub use verify::{Verification, verify_database, verify_export};
 
 /// The format of the database, the key file, the checkpoint and exports.

@@ -2,6 +2,7 @@
 //! consumer holds up nothing.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags};
@@ -10,6 +11,9 @@ use serde_json::value::RawValue;
 
 use super::index::{self, Members, Summary};
 use super::{AuditError, Files, store};
+
+/// How often a reader that follows the log asks again.
+pub const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 
 pub const KINDS: [&str; 16] = [
     "call",
@@ -43,7 +47,7 @@ pub struct Filter {
     pub server: Option<String>,
     pub tool: Option<String>,
     pub verdict: Option<String>,
-    /// An id, or `FAMILY.*`.
+    /// An id, or a family as `FAMILY` or `FAMILY.*`.
     pub rule: Option<String>,
     /// Any of these. With none, and no `seq`, any but `outcome`.
     pub kinds: Vec<String>,
@@ -63,13 +67,14 @@ struct Search {
 impl Search {
     fn new(filter: &Filter) -> Self {
         let user = filter.user.map(|user| user.to_string());
+        let rule = filter.rule.as_ref().map(|rule| rule.strip_suffix(".*").unwrap_or(rule).to_owned());
         let fields = [
             ("user", &user),
             ("session", &filter.session),
             ("server", &filter.server),
             ("tool", &filter.tool),
             ("verdict", &filter.verdict),
-            ("rule", &filter.rule),
+            ("rule", &rule),
         ];
         let mut required: Vec<_> = fields
             .into_iter()

@@ -5,7 +5,9 @@ use std::io::ErrorKind;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
+use rustix::fs::Access;
 
 use super::record::{Link, Record, Tag};
 use super::{AuditError, VERSION};
@@ -55,8 +57,13 @@ pub fn open(path: &Path, access: OpenFlags) -> Result<Connection, AuditError> {
 }
 
 fn connect(path: &Path, access: OpenFlags) -> Result<Connection, AuditError> {
-    // SQLite would take a relative path that begins with `file:` for a URI.
-    Ok(Connection::open_with_flags(Path::new(".").join(path), access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?)
+    // Even to read, SQLite makes a write-ahead file, unless it is told that nothing can change.
+    let read_only_copy = access.contains(OpenFlags::SQLITE_OPEN_READ_ONLY)
+        && rustix::fs::access(path.with_file_name("."), Access::WRITE_OK).is_err()
+        && !suffixed(path, "-wal").exists();
+    let name = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+    let flags = access | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    Ok(Connection::open_with_flags(format!("file:{name}?immutable={read_only_copy}"), flags)?)
 }
 
 fn is_blank(connection: &Connection, path: &Path) -> Result<bool, AuditError> {

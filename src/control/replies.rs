@@ -28,6 +28,14 @@ impl Peer {
         (!self.admin).then_some(self.user)
     }
 
+    /// Whose records a caller gets who asks for those of `user`, or for everyone's.
+    pub fn narrow(self, user: Option<u32>) -> Result<Option<u32>, Box<dyn Error>> {
+        if user.is_some_and(|user| user != self.user) {
+            self.require_admin()?;
+        }
+        Ok(self.restricted_to().or(user))
+    }
+
     pub fn require_admin(self) -> Served {
         if self.admin { Ok(()) } else { Err("only root and members of the group mcpmoat-admin may do this".into()) }
     }

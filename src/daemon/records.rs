@@ -1,13 +1,10 @@
 //! Answers requests about the audit log.
 
 use std::error::Error;
-use std::time::Duration;
 
 use crate::audit::{self, Filter, Log, Reader};
 use crate::control::records::Request;
 use crate::control::{Peer, Replies, Served};
-
-const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 
 pub fn serve(request: Request, peer: Peer, log: &Log, replies: &mut Replies<'_>) -> Served {
     if !matches!(request, Request::Log { .. }) {
@@ -33,10 +30,7 @@ fn settle(log: &Log) -> bool {
 }
 
 fn query(mut filter: Filter, follow: bool, peer: Peer, log: &Log, replies: &mut Replies<'_>) -> Served {
-    if filter.user.is_some_and(|user| user != peer.user) {
-        peer.require_admin()?;
-    }
-    filter.user = peer.restricted_to().or(filter.user);
+    filter.user = peer.narrow(filter.user)?;
     if let Err(error) = log.flush() {
         tracing::warn!("outcomes are waiting to be recorded: {error}");
     }
@@ -44,7 +38,7 @@ fn query(mut filter: Filter, follow: bool, peer: Peer, log: &Log, replies: &mut 
     let mut after = 0;
     loop {
         after = reader.query(&filter, after, |record| Ok::<_, Box<dyn Error>>(replies.item(&record)?))?;
-        if !follow || !replies.pause(FOLLOW_INTERVAL)? {
+        if !follow || !replies.pause(audit::FOLLOW_INTERVAL)? {
             return Ok(());
         }
         filter.limit = None;

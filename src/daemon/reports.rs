@@ -7,10 +7,7 @@ use crate::report::{Reports, alerts};
 pub fn serve(request: Request, peer: Peer, reports: &Reports, replies: &mut Replies<'_>) -> Served {
     match request {
         Request::Stats { mut filter } => {
-            if filter.user.is_some_and(|user| user != peer.user) {
-                peer.require_admin()?;
-            }
-            filter.user = peer.restricted_to().or(filter.user);
+            filter.user = peer.narrow(filter.user)?;
             Ok(reports.statistics.read(&filter)?.iter().try_for_each(|usage| replies.item(usage))?)
         }
         Request::AlertTest => {

@@ -166,7 +166,8 @@ impl<H: Host> Relay<H> {
         self.last_progress = self.now;
         let Some(call) = open.call else { return };
         let micros = u64::try_from((self.now - call.started).as_micros()).unwrap_or(u64::MAX);
-        if let Some(usage) = call.usage {
+        if let Some(mut usage) = call.usage {
+            usage.add_rules(&rules);
             self.host.count(Usage { status, micros, ..usage });
         }
         if let Some(number) = call.sequence_number {

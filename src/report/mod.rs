@@ -63,9 +63,8 @@ impl Reports {
     }
 
     pub fn usage(&self, usage: Usage) {
-        if self.statistics.count(&usage) {
-            self.metrics.time(&usage);
-        }
+        self.statistics.count(&usage);
+        self.metrics.time(&usage);
     }
 
     pub fn health(&self) -> Health {

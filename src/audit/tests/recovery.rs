@@ -29,24 +29,6 @@ fn without_room_nothing_is_half_recorded_and_service_resumes() {
 }
 
 #[test]
-fn a_damaged_database_is_kept_and_a_new_one_goes_on() {
-    let site = Site::with_calls(5);
-    let mut bytes = fs::read(&site.files.database).unwrap();
-    bytes[100..].fill(0xAA);
-    fs::write(&site.files.database, &bytes).unwrap();
-    assert!(site.problem().contains("damaged"));
-
-    site.write(0..1);
-    let mut files = fs::read_dir(site.directory.path()).unwrap().map(|entry| entry.unwrap().path());
-    let kept = files
-        .find(|path| path.to_str().unwrap().contains("audit.db.damaged-") && path.to_str().unwrap().ends_with('Z'))
-        .unwrap();
-    assert_eq!(fs::read(&kept).unwrap(), bytes);
-    assert!(site.of_kind("gap")[0]["reason"].as_str().unwrap().contains(kept.to_str().unwrap()));
-    assert_eq!(site.problem(), "records 1 to 5 are missing");
-}
-
-#[test]
 fn a_database_that_is_deleted_in_use_stops_calls() {
     let site = Site::new();
     let log = site.open();

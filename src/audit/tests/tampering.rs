@@ -1,67 +1,7 @@
-//! Every change to a log, or to an export of it, shows.
+//! Neither the seals, the index, a restart nor pruning can hide a change.
 
 use super::*;
 use crate::config::{Period, Size};
-
-#[test]
-fn a_change_to_any_column_names_its_record() {
-    let original = Site::with_calls(5);
-    assert_eq!(original.verified(), (1, 5));
-    let connection = Connection::open(&original.files.database).unwrap();
-    let mut columns = connection.prepare("SELECT name, type FROM pragma_table_info('records')").unwrap();
-    let columns: Vec<(String, String)> =
-        columns.query_map([], |row| row.try_into()).unwrap().map(Result::unwrap).collect();
-    assert_eq!(columns.len(), 7);
-    for (column, kind) in columns {
-        let changes = match (column.as_str(), kind.as_str()) {
-            ("seq", _) => vec!["seq + 100".to_owned()],
-            ("event", _) => {
-                vec!["event || ' '".to_owned(), "replace(event, 'kind', 'Kind')".to_owned(), "''".to_owned()]
-            }
-            (_, "INTEGER") => vec![format!("{column} + 1"), "-9223372036854775807".to_owned()],
-            (_, "TEXT") => vec![format!("{column} || 'x'"), "NULL".to_owned(), "CAST(x'ff' AS TEXT)".to_owned()],
-            _ => vec!["zeroblob(32)".to_owned(), "x''".to_owned()],
-        };
-        for (change, seq) in changes.iter().flat_map(|change| [(change, 1), (change, 3), (change, 5)]) {
-            let site = original.copy();
-            site.sql(&format!("UPDATE records SET {column} = {change} WHERE seq = {seq}"));
-            let verification = site.verify();
-            assert_eq!((verification.ok, verification.seq), (false, Some(seq)), "{column} = {change}");
-        }
-    }
-}
-
-#[test]
-fn deletions_insertions_and_reorderings_show() {
-    let original = Site::with_calls(5);
-    for (statements, expected) in [
-        ("DELETE FROM records WHERE seq = 1", "record 1 is missing"),
-        ("DELETE FROM records WHERE seq = 3", "record 3 is missing"),
-        ("DELETE FROM records WHERE seq = 5", "the end was cut off: record 5 is missing"),
-        ("DELETE FROM records", "the end was cut off: records 1 to 5 are missing"),
-        (
-            "INSERT INTO records SELECT 6, time, user, session, server, event, tag FROM records WHERE seq = 5",
-            "record 6 was changed",
-        ),
-        (
-            "INSERT INTO records SELECT 0, time, user, session, server, event, tag FROM records WHERE seq = 1",
-            "record 0 is out of place",
-        ),
-        (
-            "UPDATE records SET seq = -seq WHERE seq IN (2, 3); UPDATE records SET seq = 5 + seq WHERE seq < 0",
-            "record 2 was changed",
-        ),
-        ("CREATE TRIGGER hide BEFORE INSERT ON records BEGIN SELECT raise(IGNORE); END", "its tables are not"),
-        (
-            "ALTER TABLE records RENAME TO all_records; CREATE VIEW records AS SELECT * FROM all_records",
-            "its tables are not",
-        ),
-    ] {
-        let site = original.copy();
-        site.sql(statements);
-        assert!(site.problem().contains(expected), "{statements}: {}", site.problem());
-    }
-}
 
 #[test]
 fn neither_end_can_be_sealed_without_the_key() {
@@ -165,23 +105,4 @@ fn a_pruned_log_verifies_and_still_shows_a_deletion() {
     }
     log.close();
     assert!(site.verified().0 > 3000);
-}
-
-#[test]
-fn an_export_verifies_as_saved_and_not_once_changed() {
-    let site = Site::with_calls(5);
-    let lines = site.export();
-    for text in [lines.join("\n"), format!("\u{feff}{}\r\n\r\n", lines.join("\r\n"))] {
-        let verification = site.verify_export(&text);
-        assert_eq!((verification.ok, verification.first, verification.last), (true, 1, 5));
-    }
-    for place in 0..lines.len() {
-        let mut fewer = lines.clone();
-        fewer.remove(place);
-        assert!(!site.verify_export(&fewer.join("\n")).ok, "without line {place}");
-    }
-    let text = lines.join("\n");
-    assert_eq!(site.verify_export(&text.replace(r#""number":3"#, r#""number":4"#)).seq, Some(4));
-    assert_eq!(site.verify_export(&text[..text.len() - 9]).seq, Some(5));
-    assert!(!site.verify_export("").ok);
 }

@@ -8,7 +8,6 @@ use std::error::Error;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 use std::thread;
-use std::time::Duration;
 
 use clap::builder::PossibleValuesParser;
 use jiff::Timestamp;
@@ -26,7 +25,6 @@ pub(super) use moment::parse as parse_time;
 
 /// How many records a terminal is shown unless it asks for a number or a time.
 const SCREENFUL: usize = 50;
-const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 
 type Done = Result<(), Box<dyn Error>>;
 
@@ -59,7 +57,7 @@ pub struct Log {
     /// Only calls with this verdict
     #[arg(long, value_parser = ["allow", "mask", "block"])]
     verdict: Option<String>,
-    /// Only records that name this rule, or one of a family, as in "python.*"
+    /// Only records that name this rule (python.process) or one of this family (python)
     #[arg(long)]
     rule: Option<String>,
     /// Only records of these kinds [default: all but outcome]
@@ -159,7 +157,7 @@ fn each_record(
             return Ok(());
         }
         filter.limit = None;
-        thread::sleep(FOLLOW_INTERVAL);
+        thread::sleep(audit::FOLLOW_INTERVAL);
     }
 }
 

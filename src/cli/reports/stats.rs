@@ -52,6 +52,12 @@ impl Stats {
                 write!(out, "{}", if place == 0 { "" } else { "\n" })?;
                 print(&mut out, usage, locations.mode == Mode::System)?;
             }
+            if servers.iter().any(|usage| usage.total.verdicts.contains_key("would-block")) {
+                writeln!(
+                    out,
+                    "\n`mcpmoat log --verdict block` lists the calls, and `mcpmoat explain SEQ` tells how to allow one."
+                )?;
+            }
         }
         Ok(ExitCode::SUCCESS)
     }

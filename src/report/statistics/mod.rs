@@ -6,7 +6,6 @@ mod tally;
 
 use std::io;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -31,7 +30,6 @@ pub struct Statistics {
 }
 
 struct Shared {
-    enabled: AtomicBool,
     counted: Mutex<Table>,
     bell: Bell,
     books: Mutex<Books>,
@@ -58,7 +56,6 @@ impl Statistics {
             unexported: false,
         };
         let shared = Arc::new(Shared {
-            enabled: AtomicBool::new(settings.enabled),
             counted: Mutex::default(),
             bell: Bell::default(),
             books: Mutex::new(books),
@@ -74,21 +71,15 @@ impl Statistics {
     }
 
     pub fn configure(&self, settings: &config::Statistics) {
-        self.shared.enabled.store(settings.enabled, Ordering::Relaxed);
         *lock(&self.shared.settings) = settings.clone();
         // The limits may have shrunk.
         self.shared.bell.ring();
     }
 
-    /// Returns whether statistics are on.
-    pub fn count(&self, usage: &Usage) -> bool {
-        let enabled = self.shared.enabled.load(Ordering::Relaxed);
-        if enabled {
-            let server = usage.origin.server.as_ref().map_or("", Masked::as_str);
-            lock(&self.shared.counted).tally(usage.origin.user, server, usage.tool.as_str()).count(usage);
-            self.shared.bell.ring();
-        }
-        enabled
+    pub fn count(&self, usage: &Usage) {
+        let server = usage.origin.server.as_ref().map_or("", Masked::as_str);
+        lock(&self.shared.counted).tally(usage.origin.user, server, usage.tool.as_str()).count(usage);
+        self.shared.bell.ring();
     }
 
     pub fn read(&self, selection: &Selection) -> Result<Vec<ServerUsage>, StatisticsError> {

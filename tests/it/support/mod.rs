@@ -1,13 +1,15 @@
 //! A scratch home with a private daemon, and a small MCP client.
 
 mod client;
+mod receiver;
 mod scratch;
 
 use std::thread;
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Era, is_refusal, text_of};
-pub use scratch::{Scratch, Scripted, stderr_of, stdout_of};
+pub use receiver::{Answer, Posted, Receiver, free_address, http_client};
+pub use scratch::{Running, Scratch, Scripted, stderr_of, stdout_of};
 
 /// Only a test that fails waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -1,13 +1,14 @@
 //! Folders that a test owns, and the binary run inside them.
 
 use std::fs;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Child, Command, Output, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Client, Era};
+use super::{Client, Era, wait_until};
 
 pub struct Scratch {
     pub base: PathBuf,
@@ -45,6 +46,17 @@ impl Scratch {
         command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin").env("HOME", self.base.join("user"));
         command.env("MCPMOAT_HOME", &self.home).current_dir(&self.root);
         command
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.home.join("state")
+    }
+
+    /// The daemon as a child of the test.
+    pub fn start_daemon(&self) -> Running {
+        let daemon = Running(self.command().arg("daemon").stderr(Stdio::null()).spawn().unwrap());
+        wait_until("the daemon listens", || UnixStream::connect(self.state().join("daemon.sock")).is_ok());
+        daemon
     }
 
     pub fn output(&self, words: &[&str]) -> Output {
@@ -89,6 +101,16 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         let _ = self.command().arg("stop").output();
+    }
+}
+
+/// A process that is killed when it is dropped.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
     }
 }
 
