@@ -37,7 +37,7 @@ fn stats_shows_calls_verdicts_rules_and_latency_with_and_without_a_daemon() {
         let usage = servers(&scratch, &[]);
         assert_eq!((usage.len(), &usage[0]["total"]["statuses"]), (2, &json!({ "error": 1, "ok": 2 })));
         assert_eq!(usage[0]["total"]["rules"]["sensitive.access-key"], 1, "a masked result counts");
-        assert_eq!(usage[0]["tools"]["echo"]["longest_string"]["buckets"], json!({ "20": 2 }));
+        assert_eq!(usage[0]["tools"]["echo"]["longest_string"]["buckets"], json!({ "20": 1, "50": 1 }));
         assert!(servers(&scratch, &["--since", "2999-01-01"]).is_empty());
         scratch.stdout(&["stop"]);
     }

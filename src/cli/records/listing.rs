@@ -113,6 +113,7 @@ fn row(record: &RawValue, zone: &TimeZone) -> serde_json::Result<Row> {
     }
     let common: Common<'_> = serde_json::from_str(record.get())?;
     let mut details: Vec<_> = common.rules.iter().map(|rule| (*rule).to_owned()).collect();
+    details.dedup();
     match common.kind {
         "call" => details.extend(common.arguments.map(|arguments| arguments.get().to_owned())),
         kind => details.extend(describe(kind, serde_json::from_str(record.get())?)),
@@ -146,6 +147,8 @@ fn describe(kind: &str, fields: Map<String, Value>) -> impl Iterator<Item = Stri
     };
     fields.into_iter().filter(move |(name, _)| wanted(name)).map(|(name, value)| match value {
         Value::String(text) => format!("{name}={text}"),
+        Value::Array(words) if name == "command" => shell_words::join(words.iter().filter_map(Value::as_str)),
+        Value::Array(items) => format!("{name}={}", Vec::from_iter(items.iter().filter_map(Value::as_str)).join(",")),
         value => format!("{name}={value}"),
     })
 }

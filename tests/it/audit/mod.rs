@@ -49,8 +49,13 @@ fn sql(folder: &Path, statements: &str) {
 
 fn copy_files(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
-    for file in fs::read_dir(from).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file()) {
-        fs::copy(&file, to.join(file.file_name().unwrap())).unwrap();
+    for path in fs::read_dir(from).unwrap().map(|entry| entry.unwrap().path()) {
+        let copy = to.join(path.file_name().unwrap());
+        if path.is_dir() {
+            copy_files(&path, &copy);
+        } else if path.is_file() {
+            fs::copy(&path, copy).unwrap();
+        }
     }
 }
 

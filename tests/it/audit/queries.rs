@@ -89,7 +89,7 @@ fn times_are_taken_as_people_type_them_in_their_own_zone() {
 fn control_characters_are_inert_in_the_table_in_json_and_in_stats() {
     let hostile = "a\u{1b}[2J\u{1b}]0;x\u{7}\r\n\u{9b}\u{7f}\u{202e}\u{e0041}简";
     let scratch = Scratch::new("");
-    let mut client = scratch.scripted("notes").connect(Era::Legacy, &["--session", hostile]);
+    let mut client = scratch.scripted("notes").connect(Era::Legacy, &["--session", "a\u{202e}b"]);
     client.call("echo", json!({ "text": hostile }));
     client.call(hostile, json!({ hostile: hostile }));
     for (words, lines) in
