@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::environment::{self, Environment, SecretError};
 use super::flags::Authority;
@@ -82,6 +82,7 @@ impl Layout {
             private: plan.private.clone(),
             hidden: place(&settings.hide, &roots.paths(), caller),
             read_only: workspace.read_only.iter().cloned().chain(read_only_roots).chain(hooks).collect(),
+            pinned: pinned(plan, &roots.paths()),
             network,
             browser: plan.preset.is_some_and(|preset| preset.browser),
             tracing: false,
@@ -126,6 +127,16 @@ pub fn workspace(plan: &Plan, roots: &Roots, temp: &Path) -> Workspace {
         hidden,
         read_only,
     }
+}
+
+/// Protected paths as they were written, before their links are followed.
+fn pinned(plan: &Plan, roots: &[PathBuf]) -> Vec<PathBuf> {
+    let configured = plan.settings.hide.iter().chain(&plan.settings.read_only).map(PathBuf::as_path);
+    let names = |entry: &Path| match entry.starts_with("~") {
+        true => vec![plan.caller.absolute(entry)],
+        false => roots.iter().map(|root| root.join(entry)).collect(),
+    };
+    READ_ONLY.iter().map(Path::new).chain(configured).flat_map(names).collect()
 }
 
 /// The program and its script were named from the caller's directory, where the server may not start.

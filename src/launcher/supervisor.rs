@@ -20,7 +20,7 @@ use super::signals::Signals;
 use super::{remote, streams};
 use crate::control::Channel;
 use crate::control::launch::{ToDaemon, ToLauncher};
-use crate::sandbox::SandboxError;
+use crate::sandbox::{self, SandboxError};
 
 /// After a signal, how long the daemon has to answer the calls that were open.
 const FAREWELL: Duration = Duration::from_millis(500);
@@ -66,6 +66,7 @@ pub fn supervise(
     caller: Option<Channel>,
     complain: Complain,
 ) -> io::Result<u8> {
+    sandbox::reserve_descriptors();
     let signals = Signals::catch()?;
     let mut console = Console::new(complain)?;
     console.warn(std::mem::take(&mut plan.warnings));

@@ -16,10 +16,16 @@ use super::error::{During, Failure, Step};
 use super::leash::{Leash, Message, Received};
 use super::plan::Plan;
 use super::proxy::Proxy;
-use super::{Access, Grant, Layers, NetworkPolicy, SandboxError, Spec, Streams, coverage, keeper, tree};
-use crate::config::Network;
+use super::{Access, Grant, Layers, NetworkPolicy, SandboxError, Spec, Streams, coverage, keeper};
+use crate::config::{Network, Protection};
 use crate::control::launch::Confinement;
 use crate::sys;
+
+/// Call it before starting a thread. Each grant holds a descriptor, and to grow a table of them that
+/// threads share, the kernel waits for several milliseconds.
+pub fn reserve_descriptors() {
+    let _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), 255);
+}
 
 /// Builds the strongest sandbox that the machine allows, with nothing running in it yet.
 ///
@@ -136,6 +142,8 @@ impl AsFd for Confined {
 
 struct Keeper {
     pid: Pid,
+    /// The keeper, or its guard.
+    child: Pid,
     leash: Leash,
     status: Option<ExitStatus>,
 }
@@ -145,18 +153,19 @@ impl Keeper {
     fn start(plan: &Plan, streams: &mut Option<Streams>) -> Result<(Self, Option<OwnedFd>), SandboxError> {
         let (leash, far_end) = Leash::pair()?;
         let inheritance = streams.as_ref().map(|streams| keeper::inheritance(plan, streams, &far_end));
-        let child = sys::fork(&inheritance.unwrap_or_default(), move || {
+        let fork = sys::fork(&inheritance.unwrap_or_default(), move || {
             if let Some(streams) = streams.take() {
                 keeper::begin(plan, streams, &far_end);
             }
         })
         .during(Step::Fork)?;
 
-        let born = birth(&leash);
-        if born.as_ref().ok() != Some(&child) {
-            reap(child);
+        let pid = birth(&leash).inspect_err(|_| reap(fork))?;
+        let child = if plan.has(Protection::PidNamespace) { pid } else { fork };
+        if child != fork {
+            reap(fork);
         }
-        let keeper = Self { pid: born?, leash, status: None };
+        let keeper = Self { pid, child, leash, status: None };
         match next(&keeper.leash)? {
             Received { message: Message::Ready, descriptor, .. } => Ok((keeper, descriptor)),
             _ => Err(out_of_turn()),
@@ -166,8 +175,8 @@ impl Keeper {
     fn kill(&self) {
         if self.status.is_none() {
             self.leash.send(&Message::Kill, None);
-            // Where the server can send signals, it may have stopped the keeper.
-            let _ = signal::kill(self.pid, Signal::SIGCONT);
+            // Where the server can send signals, it may have stopped the guard.
+            let _ = signal::kill(self.child, Signal::SIGCONT);
         }
     }
 
@@ -177,10 +186,7 @@ impl Keeper {
                 Message::Exited(status) => Some(status),
                 _ => None,
             });
-            if status.is_none() {
-                tree::end_session(self.pid);
-            }
-            reap(self.pid);
+            reap(self.child);
             ExitStatus::from_raw(status.unwrap_or(keeper::KILLED))
         })
     }
@@ -261,7 +267,8 @@ mod tests {
     #[test]
     fn a_killed_keeper_leaves_nothing() {
         for namespaces in [true, false] {
-            let (mut server, mut output) = start(&shell("sleep 600 & echo; wait", namespaces)).unwrap();
+            let (mut server, mut output) =
+                start(&shell("setsid sh -c 'echo; exec sleep 600' & wait", namespaces)).unwrap();
             output.read_exact(&mut [0]).unwrap();
             signal::kill(server.keeper.pid, Signal::SIGKILL).unwrap();
             assert_eq!(server.wait().unwrap().signal(), Some(libc::SIGKILL));
@@ -277,7 +284,7 @@ mod tests {
 
     #[test]
     fn a_grant_that_was_swapped_is_not_mounted() {
-        if !probe(&Layers::default()).unwrap().protections.contains(&crate::config::Protection::MountNamespace) {
+        if !probe(&Layers::default()).unwrap().protections.contains(&Protection::MountNamespace) {
             assert!(std::env::var_os("CI").is_none(), "CI must allow namespaces");
             return eprintln!("skipped: this machine allows no namespaces");
         }

@@ -61,7 +61,7 @@ pub(super) fn socket_gap(sockets: UnixSockets) -> Option<String> {
         }
         UnixSockets::Open => Some(
             "The server needs Unix sockets, and here it can then reach others outside the sandbox, such as the \
-             session bus or the display, through which it can run commands.",
+             display, the session bus or mcpmoat's own, and run commands through them.",
         ),
     }
     .map(String::from)

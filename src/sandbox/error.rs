@@ -15,7 +15,7 @@ pub enum SandboxError {
     NoLandlock(Errno),
     #[error("`require` lists {protection}, which is not in force: {reason}")]
     Required { protection: &'static str, reason: String },
-    #[error("the network can't be restricted as configured: {reason}")]
+    #[error("the network can't be restricted as configured: that needs a network namespace ({reason})")]
     Network { reason: String },
     #[error(
         "{} contains mcpmoat's own {}, which only a mount namespace can hide: {reason}. Grant a narrower folder",

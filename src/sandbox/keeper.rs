@@ -2,16 +2,20 @@
 //!
 //! It is a fork of the launcher, so that it costs no start-up time and shares its memory. It ends the
 //! whole tree when the server exits, when the launcher says so, and when the launcher is gone.
+//! If it is killed itself, the kernel ends its pid namespace, or else a guard above it ends the tree.
 
+use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sched::CloneFlags;
 use nix::sys::prctl;
-use nix::sys::signal::{SigSet, Signal, killpg};
+use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Gid, Pid, Uid};
 use rustix::process::WaitOptions;
 use rustix::thread::{CapabilitySet, CapabilitySets};
@@ -32,28 +36,39 @@ pub(super) fn inheritance(plan: &Plan, streams: &Streams, leash: &Leash) -> Vec<
     plan.grants.iter().map(AsFd::as_fd).chain(own).map(|descriptor| descriptor.as_raw_fd()).collect()
 }
 
-/// Runs in the launcher's fork, which either is the keeper or makes way for one in new namespaces.
+/// Runs in the launcher's fork, which makes way for a keeper with a pid namespace, and guards any other.
 pub(super) fn begin(plan: &Plan, streams: Streams, leash: &Leash) {
-    sys::block_signals();
     let (user, group) = (Uid::effective(), Gid::effective());
+    let guarded = !plan.has(Protection::PidNamespace);
     let keep = || {
         leash.send(&Message::Born, None);
         let last = run(plan, streams, leash, user, group).map_or_else(Message::Failed, Message::Exited);
         // The exit of pid 1 takes its namespace along, before the launcher can reap it.
-        if !plan.has(Protection::PidNamespace) {
+        if guarded {
             tree::end_descendants();
         }
         leash.send(&last, None);
     };
-    if !plan.has(Protection::MountNamespace) {
-        keep();
-    } else if let Err(errno) = sys::fork_sibling(plan.clone_flags(), keep) {
-        leash.send(&Message::Failed(Step::Namespaces.failed(errno)), None);
+    let mut flags = plan.clone_flags();
+    flags.set(CloneFlags::CLONE_PARENT, !guarded);
+    let step = if flags.is_empty() { Step::Fork } else { Step::Namespaces };
+    match leave_the_launcher().during(Step::Fork).and_then(|()| sys::fork_with(flags, keep).during(step)) {
+        Ok(keeper) if guarded => guard(keeper),
+        Ok(_) => {}
+        Err(failure) => leash.send(&Message::Failed(failure), None),
     }
 }
 
+fn guard(keeper: Pid) {
+    // Where the server can send signals, it can stop the keeper.
+    while let Ok(WaitStatus::Stopped(..)) = waitpid(keeper, Some(WaitPidFlag::WUNTRACED)) {
+        let _ = kill(keeper, Signal::SIGCONT);
+    }
+    tree::end_descendants();
+}
+
 fn run(plan: &Plan, streams: Streams, leash: &Leash, user: Uid, group: Gid) -> Result<i32, Failure> {
-    leave_the_launcher().during(Step::Fork)?;
+    adopt_orphans(c"moat-keeper").during(Step::Fork)?;
     let mut environment = plan.spec.environment.clone();
     let mut proxy = None;
     if plan.has(Protection::MountNamespace) {
@@ -66,7 +81,7 @@ fn run(plan: &Plan, streams: Streams, leash: &Leash, user: Uid, group: Gid) -> R
             proxy::announce(&mut environment, listener.local_addr().during(Step::Loopback)?);
             proxy = Some(listener);
         }
-        mounts::build(&view::lay_out(plan), plan.has(Protection::PidNamespace))?;
+        mounts::build(&view::lay_out(plan))?;
     }
     if plan.spec.layers.sandbox {
         drop_capabilities().during(Step::Capabilities)?;
@@ -83,18 +98,23 @@ fn run(plan: &Plan, streams: Streams, leash: &Leash, user: Uid, group: Gid) -> R
     Ok(watch(plan, server.pid, leash, &children, server.calls))
 }
 
-/// Sheds the launcher's terminal, streams, directory and name.
+/// Sheds the launcher's signal handling, terminal, streams and directory.
 fn leave_the_launcher() -> io::Result<()> {
+    sys::block_signals();
     nix::unistd::setsid()?;
     let nothing = File::options().read(true).write(true).open("/dev/null")?;
     nix::unistd::dup2_stdin(&nothing)?;
     nix::unistd::dup2_stdout(&nothing)?;
     nix::unistd::dup2_stderr(&nothing)?;
     nix::unistd::chdir("/")?;
-    // Whoever kills every `mcpmoat` by name must leave the keepers to clean up.
-    prctl::set_name(c"moat-keeper")?;
-    prctl::set_child_subreaper(true)?;
-    Ok(prctl::set_dumpable(false)?)
+    prctl::set_dumpable(false)?;
+    Ok(adopt_orphans(c"moat-guard")?)
+}
+
+/// Whoever kills every process of one name, such as `mcpmoat`, must leave another to clean up.
+fn adopt_orphans(name: &CStr) -> nix::Result<()> {
+    prctl::set_name(name)?;
+    prctl::set_child_subreaper(true)
 }
 
 /// The server keeps its user's ids.

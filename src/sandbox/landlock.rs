@@ -48,8 +48,7 @@ pub(super) fn restrict(plan: &Plan, version: u8) -> io::Result<()> {
     // These are opened only now, since in a mount namespace they are new file systems.
     let mut allow_path = |path: &str, rights| allow(&Grant::open(Path::new(path), Access::Read)?, rights);
     allow_path(PROC, rights(Access::Read, abi))?;
-    // A browser writes the id maps of its own namespaces. Root could write the kernel's settings too.
-    if plan.spec.browser && !nix::unistd::geteuid().is_root() {
+    if plan.writes_proc() {
         allow_path(PROC, AccessFs::WriteFile | AccessFs::Truncate)?;
     }
     if plan.has(Protection::MountNamespace) {

@@ -22,7 +22,7 @@ mod trail;
 mod tree;
 mod view;
 
-pub use confined::{Confined, Prepared, prepare, probe};
+pub use confined::{Confined, Prepared, prepare, probe, reserve_descriptors};
 pub use error::SandboxError;
 pub use spec::{Access, Grant, Layers, NetworkPolicy, Spec, Streams};
 pub use system::system_grants;

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
-use rustix::fs::{CWD, Mode, OFlags};
+use rustix::fs::{CWD, FileType, Mode, OFlags};
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
 };
@@ -17,8 +17,9 @@ use crate::sys;
 
 /// Exists while hidden files are covered with it.
 const BLANK: &str = "/.blank";
+const HANDLE: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
-pub(super) fn build(placements: &[Placement], own_processes: bool) -> Result<(), Failure> {
+pub(super) fn build(placements: &[Placement]) -> Result<(), Failure> {
     // Mounts made outside keep arriving, as an automounter needs; ours never leave.
     rustix::mount::mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)
         .during(Step::Root)?;
@@ -28,17 +29,17 @@ pub(super) fn build(placements: &[Placement], own_processes: bool) -> Result<(),
     let mut sources = Vec::new();
     for placement in placements {
         sources.push(match placement.node {
-            Node::Proc if own_processes => Some(file_system("proc", &[]).during(Step::Proc)?),
-            Node::Proc => Some(copy(CWD, Path::new(PROC)).during(Step::Root)?),
+            Node::Proc { own: true, .. } => source(&placement.node).during(Step::Proc)?,
             _ => source(&placement.node).map_err(|error| failure(placement, error))?,
         });
     }
     enter(&root).during(Step::Root)?;
     let blank = blank_file().during(Step::Root)?;
+    let mut pins = Pins::new().during(Step::Root)?;
 
     let mut ours = vec![root];
     for (placement, source) in placements.iter().zip(sources) {
-        let mount = place(placement, source, &blank).map_err(|error| failure(placement, error))?;
+        let mount = place(placement, source, &blank, &mut pins).map_err(|error| failure(placement, error))?;
         ours.extend(mount.filter(|_| matches!(placement.node, Node::Hide { .. })));
     }
     rustix::fs::unlinkat(&ours[0], &BLANK[1..], rustix::fs::AtFlags::empty()).during(Step::Root)?;
@@ -53,6 +54,8 @@ fn source(node: &Node) -> io::Result<Option<OwnedFd>> {
     Ok(Some(match node {
         Node::Bind { grant, writable } => restrict(copy_of_grant(grant)?, *writable)?,
         Node::Hide { directory: true } => empty_directory()?,
+        Node::Proc { own: true, writable } => restrict(file_system("proc", &[])?, *writable)?,
+        Node::Proc { own: false, writable } => restrict(copy(CWD, Path::new(PROC))?, *writable)?,
         Node::SharedMemory => file_system("tmpfs", &[("mode", "1777")])?,
         Node::Terminals => file_system("devpts", &[("ptmxmode", "0666"), ("mode", "0620")])?,
         _ => return Ok(None),
@@ -73,18 +76,15 @@ fn place(
     Placement { path, node, create }: &Placement,
     source: Option<OwnedFd>,
     blank: &File,
+    pins: &mut Pins,
 ) -> io::Result<Option<OwnedFd>> {
     if *create {
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        match node {
-            Node::Link(target) => std::os::unix::fs::symlink(target, path)?,
-            Node::Bind { grant, .. } if !grant.is_directory() => drop(File::create_new(path)?),
-            _ => fs::create_dir_all(path)?,
-        }
+        make_room(path, node)?;
     }
     let mount = match (node, source) {
         (_, Some(source)) => source,
-        (Node::Pin { writable }, _) => restrict(copy(open_exactly(path)?, Path::new(""))?, *writable)?,
+        (Node::Pin, _) => return pins.add(&open_exactly(path)?).map(|()| None),
+        (Node::ReadOnly, _) => restrict(copy(open_exactly(path)?, Path::new(""))?, false)?,
         (Node::Hide { .. }, _) => copy(blank, Path::new(""))?,
         _ => return Ok(None),
     };
@@ -96,11 +96,47 @@ fn place(
     Ok(Some(mount))
 }
 
-/// Follows no link, so that a process outside can't divert a mount.
+fn make_room(path: &Path, node: &Node) -> io::Result<()> {
+    let make = || match node {
+        Node::Link(target) => std::os::unix::fs::symlink(target, path),
+        Node::Bind { grant, .. } if !grant.is_directory() => File::create_new(path).map(drop),
+        _ => fs::create_dir_all(path),
+    };
+    make().or_else(|_| path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| make()))
+}
+
+/// The kernel refuses to rename or remove a file that is a mount point anywhere in the namespace.
+///
+/// A mount in the server's own view would make every move into that folder fail with `EXDEV`. So the
+/// mount goes on a second view of the file, kept in the folder that `/proc` will cover.
+struct Pins {
+    folder: OwnedFd,
+    count: usize,
+}
+
+impl Pins {
+    fn new() -> io::Result<Self> {
+        fs::create_dir(PROC)?;
+        Ok(Self { folder: open_exactly(Path::new(PROC))?, count: 0 })
+    }
+
+    fn add(&mut self, file: &OwnedFd) -> io::Result<()> {
+        self.count += 1;
+        let name = self.count.to_string();
+        match FileType::from_raw_mode(rustix::fs::fstat(file)?.st_mode) {
+            FileType::Directory => rustix::fs::mkdirat(&self.folder, &name, Mode::empty())?,
+            _ => rustix::fs::mknodat(&self.folder, &name, FileType::RegularFile, Mode::empty(), 0)?,
+        }
+        let view = copy(file, Path::new(""))?;
+        attach(&view, rustix::fs::openat(&self.folder, &name, HANDLE, Mode::empty())?)?;
+        attach(&copy(file, Path::new(""))?, view)
+    }
+}
+
+/// Follows no link, so that a process outside can't divert a mount. systemd may forbid `openat2`.
 fn open_exactly(path: &Path) -> io::Result<OwnedFd> {
-    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let root = rustix::fs::open("/", flags, Mode::empty())?;
-    Ok(path.iter().skip(1).try_fold(root, |parent, name| rustix::fs::openat(parent, name, flags, Mode::empty()))?)
+    let root = rustix::fs::open("/", HANDLE, Mode::empty())?;
+    Ok(path.iter().skip(1).try_fold(root, |parent, name| rustix::fs::openat(parent, name, HANDLE, Mode::empty()))?)
 }
 
 /// Makes `root` the root directory, and lets go of the old one.

@@ -1,9 +1,11 @@
 //! Chooses the means for one start, and refuses a start that they can't make safe.
 
 use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::Path;
 
 use nix::sched::CloneFlags;
+use nix::unistd::{AccessFlags, access, geteuid};
 use serde::{Deserialize, Serialize};
 
 use super::error::{Failure, Step};
@@ -86,6 +88,11 @@ impl<'a> Plan<'a> {
         self.abi.is_some_and(|abi| abi >= version)
     }
 
+    /// A browser writes the id maps of its own namespaces. Root could write the kernel's settings too.
+    pub fn writes_proc(&self) -> bool {
+        self.spec.browser && !geteuid().is_root()
+    }
+
     pub fn clone_flags(&self) -> CloneFlags {
         let mut flags = CloneFlags::empty();
         flags.set(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS, self.has(Protection::MountNamespace));
@@ -130,32 +137,24 @@ impl<'a> Plan<'a> {
         }
         if self.spec.network.required && self.network() != self.spec.network.mode {
             let reason = self.why_not(Protection::NetworkNamespace).unwrap_or_default();
-            return Err(SandboxError::Network { reason: format!("that needs a network namespace, and {reason}") });
+            return Err(SandboxError::Network { reason: reason.into() });
         }
         self.check_private_paths()
     }
 
     fn check_private_paths(&self) -> Result<(), SandboxError> {
-        for private in &self.spec.private {
-            let trail = Trail::follow(private);
-            // Whoever can replace a link on the way can put a config of their own behind it.
-            let exposes = |grant: &&Grant| {
-                let holds =
-                    |(path, _): &(std::path::PathBuf, _)| path != grant.path() && path.starts_with(grant.path());
-                trail.end.starts_with(grant.path()) || grant.access == Access::Write && trail.passed.iter().any(holds)
-            };
-            let Some(grant) = self.grants.iter().find(exposes) else { continue };
+        let trails: Vec<_> = self.spec.private.iter().map(|private| Trail::follow(private)).collect();
+        for (private, trail) in self.spec.private.iter().zip(&trails) {
+            let exposing = self.grants.iter().filter(|grant| exposes(grant, trail));
+            let Some(grant) = exposing.max_by_key(|grant| grant.access) else { continue };
             let exposed =
                 |reason| SandboxError::Exposed { grant: grant.path().into(), private: private.clone(), reason };
             if let Some(reason) = self.why_not(Protection::MountNamespace) {
                 return Err(exposed(reason.into()));
             }
             // Only what exists can be covered.
-            let covered = self.spec.private.iter().any(|other| {
-                let other = Trail::follow(other).end;
-                other != trail.end && trail.end.starts_with(other)
-            });
-            if !trail.exists && !covered {
+            let covered = trails.iter().any(|other| other.end != trail.end && trail.end.starts_with(&other.end));
+            if !trail.exists && !covered && could_be_made(&trail.end) {
                 let made = DirBuilder::new().recursive(true).mode(0o700).create(&trail.end);
                 if let (Err(error), Access::Write) = (made, grant.access) {
                     return Err(exposed(format!("it does not exist, and can't be made ({error})")));
@@ -164,6 +163,18 @@ impl<'a> Plan<'a> {
         }
         Ok(())
     }
+}
+
+fn exposes(grant: &Grant, private: &Trail) -> bool {
+    // Whoever can replace a link on the way can put a config of their own behind it.
+    let on_the_way = private.passed.iter().any(|(path, _)| path != grant.path() && path.starts_with(grant.path()));
+    private.end.starts_with(grant.path()) || grant.access == Access::Write && on_the_way
+}
+
+/// Whether this user can write the nearest folder that exists, or give themselves that right.
+fn could_be_made(path: &Path) -> bool {
+    let nearest = path.ancestors().find_map(|folder| Some((folder, folder.metadata().ok()?)));
+    nearest.is_none_or(|(folder, found)| found.uid() == geteuid().as_raw() || access(folder, AccessFlags::W_OK).is_ok())
 }
 
 fn config_name(protection: Protection) -> &'static str {

@@ -32,6 +32,8 @@ pub struct Spec {
     pub hidden: Vec<PathBuf>,
     /// Read-only where the machine allows, even inside a grant that writes.
     pub read_only: Vec<PathBuf>,
+    /// Names by which others reach those paths. Where the machine allows, their links can't be replaced.
+    pub pinned: Vec<PathBuf>,
     pub network: NetworkPolicy,
 
     /// A browser sandboxes its own children, for which it needs namespaces and Unix sockets.

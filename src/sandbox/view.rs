@@ -8,6 +8,7 @@ use rustix::fs::FileType;
 use super::plan::Plan;
 use super::trail::{Entry, Trail};
 use super::{Access, Grant, system};
+use crate::config::Protection;
 
 pub(super) const PROC: &str = "/proc";
 pub(super) const SHARED_MEMORY: &str = "/dev/shm";
@@ -22,14 +23,18 @@ pub(super) enum Node<'a> {
         grant: &'a Grant,
         writable: bool,
     },
-    /// Mounts what is there on itself, after which it can't be renamed, replaced or removed.
-    Pin {
-        writable: bool,
-    },
+    /// What is there can't be renamed, replaced or removed.
+    Pin,
+    /// Mounts what is there on itself, which pins it too.
+    ReadOnly,
     Hide {
         directory: bool,
     },
-    Proc,
+    /// The machine's, unless the server has a pid namespace.
+    Proc {
+        own: bool,
+        writable: bool,
+    },
     SharedMemory,
     Terminals,
 }
@@ -45,12 +50,11 @@ pub(super) struct Placement<'a> {
 /// All that was asked for one path.
 #[derive(Default)]
 struct Wish<'a> {
-    entry: Option<Entry>,
     grant: Option<&'a Grant>,
     fresh: Option<Node<'a>>,
-    /// It leads to something that the server is meant to find.
-    shown: bool,
-    hidden: bool,
+    /// What it is, if it leads to something that the server is meant to find.
+    way: Option<Entry>,
+    hidden: Option<Node<'a>>,
     read_only: bool,
     /// It leads to something hidden or read-only, which replacing it would get around.
     pinned: bool,
@@ -73,8 +77,8 @@ pub(super) fn lay_out<'a>(plan: &'a Plan) -> Vec<Placement<'a>> {
         let cover = covers.last().map_or(Cover::Nothing, |(_, cover)| *cover);
         let Some(node) = choose(wish, cover) else { continue };
         let beneath = match node {
-            Node::Bind { writable: true, .. } | Node::Pin { writable: true } => Cover::Writable,
-            Node::Bind { .. } | Node::Pin { .. } | Node::Proc | Node::Terminals => Cover::ReadOnly,
+            Node::Bind { writable: true, .. } | Node::Pin => Cover::Writable,
+            Node::Bind { .. } | Node::ReadOnly | Node::Proc { .. } | Node::Terminals => Cover::ReadOnly,
             Node::Directory | Node::Link(_) | Node::Hide { .. } | Node::SharedMemory => Cover::Nothing,
         };
         covers.push((path.clone(), beneath));
@@ -86,59 +90,66 @@ pub(super) fn lay_out<'a>(plan: &'a Plan) -> Vec<Placement<'a>> {
 fn wishes<'a>(plan: &'a Plan) -> BTreeMap<PathBuf, Wish<'a>> {
     let spec = plan.spec;
     let mut wishes = BTreeMap::<PathBuf, Wish>::new();
-    let mut follow = |path: &Path, mark: Option<fn(&mut Wish)>| {
-        let trail = Trail::follow(path);
-        if mark.is_some() && !trail.exists {
-            return;
-        }
-        for (location, entry) in trail.passed {
-            let wish = wishes.entry(location).or_default();
-            wish.entry = Some(entry);
-            wish.shown |= mark.is_none();
-            wish.pinned |= mark.is_some();
-        }
-        if let Some(mark) = mark {
-            mark(wishes.entry(trail.end).or_default());
-        }
-    };
+    let linked = plan.grants.iter().filter(|grant| grant.name() != grant.path()).map(Grant::name);
     let names = spec.aliases.iter().chain([&spec.program, &spec.directory]).map(PathBuf::as_path);
-    for name in names.chain(plan.grants.iter().map(Grant::name)).chain(system::LINKS.iter().map(Path::new)) {
-        follow(name, None);
+    for name in names.chain(linked).chain(system::LINKS.iter().map(Path::new)) {
+        for (location, entry) in Trail::follow(name).passed {
+            wishes.entry(location).or_default().way = Some(entry);
+        }
     }
-    for path in spec.private.iter().chain(&spec.hidden) {
-        follow(path, Some(|wish| wish.hidden = true));
+    for trail in existing(&spec.private).chain(existing(&spec.hidden)) {
+        let directory = trail.end.is_dir();
+        pin(&mut wishes, trail.passed);
+        wishes.entry(trail.end).or_default().hidden = Some(Node::Hide { directory });
     }
-    for path in &spec.read_only {
-        follow(path, Some(|wish| wish.read_only = true));
+    for trail in existing(&spec.read_only) {
+        pin(&mut wishes, trail.passed);
+        wishes.entry(trail.end).or_default().read_only = true;
+    }
+    for mut trail in existing(&spec.pinned) {
+        while trail.passed.pop_if(|(_, entry)| !matches!(entry, Entry::Link(_))).is_some() {}
+        pin(&mut wishes, trail.passed);
     }
     for grant in &plan.grants {
         let widest = &mut wishes.entry(grant.path().into()).or_default().grant;
         *widest = widest.filter(|other| other.access >= grant.access).or(Some(grant));
     }
-    wishes.entry(PROC.into()).or_default().fresh = Some(Node::Proc);
+    let processes = Node::Proc { own: plan.has(Protection::PidNamespace), writable: plan.writes_proc() };
+    wishes.entry(PROC.into()).or_default().fresh = Some(processes);
     wishes.entry(SHARED_MEMORY.into()).or_default().fresh = Some(Node::SharedMemory);
     wishes.entry(TERMINALS.into()).or_default().fresh = Some(Node::Terminals);
     wishes.entry("/dev/ptmx".into()).or_default().fresh = Some(Node::Link("pts/ptmx".into()));
     wishes
 }
 
+fn existing(paths: &[PathBuf]) -> impl Iterator<Item = Trail> {
+    paths.iter().filter(|path| path.exists()).map(|path| Trail::follow(path))
+}
+
+fn pin(wishes: &mut BTreeMap<PathBuf, Wish>, way: Vec<(PathBuf, Entry)>) {
+    for (location, _) in way {
+        wishes.entry(location).or_default().pinned = true;
+    }
+}
+
 fn choose(wish: Wish<'_>, cover: Cover) -> Option<Node<'_>> {
-    if wish.hidden {
-        return (cover != Cover::Nothing).then(|| Node::Hide { directory: wish.entry == Some(Entry::Directory) });
+    if let Some(blind) = wish.hidden {
+        return (cover != Cover::Nothing).then_some(blind);
     }
     // A device is written to on a read-only mount too, which keeps its mode and owner safe.
     let writable = !wish.read_only
         && wish.grant.is_some_and(|grant| grant.access == Access::Write && grant.kind() != FileType::CharacterDevice);
     match (wish.fresh, cover, wish.grant) {
-        (Some(Node::Proc), ..) => Some(Node::Proc),
+        (Some(node @ Node::Proc { .. }), ..) => Some(node),
         (Some(node), Cover::Nothing, None) => Some(node),
         (_, Cover::Nothing, Some(grant)) => Some(Node::Bind { grant, writable }),
-        (_, Cover::Nothing, None) => match wish.entry.filter(|_| wish.shown)? {
+        (_, Cover::Nothing, None) => match wish.way? {
             Entry::Link(target) => Some(Node::Link(target)),
             Entry::Directory => Some(Node::Directory),
             Entry::File => None,
         },
         (_, Cover::ReadOnly, grant) => grant.filter(|_| writable).map(|grant| Node::Bind { grant, writable }),
-        (_, Cover::Writable, _) => (wish.read_only || wish.pinned).then_some(Node::Pin { writable: !wish.read_only }),
+        (_, Cover::Writable, _) if wish.read_only => Some(Node::ReadOnly),
+        (_, Cover::Writable, _) => wish.pinned.then_some(Node::Pin),
     }
 }

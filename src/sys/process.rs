@@ -40,13 +40,13 @@ pub fn fork(keep: &[RawFd], child: impl FnOnce()) -> nix::Result<Pid> {
     }
 }
 
-/// Runs `child` in new namespaces, as a child of this process's parent. For a child of [`fork`] only.
-pub fn fork_sibling(namespaces: CloneFlags, child: impl FnOnce()) -> nix::Result<()> {
-    let flags = libc::c_long::from(namespaces.bits() | libc::CLONE_PARENT | libc::SIGCHLD);
+/// Runs `child` in new namespaces, and as a sibling if `flags` say so. For a child of [`fork`] only.
+pub fn fork_with(flags: CloneFlags, child: impl FnOnce()) -> nix::Result<Pid> {
+    let flags = libc::c_long::from(flags.difference(CloneFlags::CLONE_VM).bits() | libc::SIGCHLD);
     // SAFETY: without a stack or `CLONE_VM` this is a fork, and with one thread no lock is held.
     match Errno::result(unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) })? {
         0 => run_to_exit(child),
-        _ => Ok(()),
+        pid => Ok(Pid::from_raw(pid as libc::pid_t)),
     }
 }
 
@@ -57,9 +57,11 @@ fn run_to_exit(body: impl FnOnce()) -> ! {
 /// Blocks every signal, and forgets each handler and each signal that was ignored.
 pub fn block_signals() {
     let _ = SigSet::all().thread_set_mask();
-    for signal in 1..=libc::SIGRTMAX() {
-        // SAFETY: the default disposition runs none of our code.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    // The kernel's `sigaction` for `SIG_DFL`. The C library's call skips the signals that it reserves.
+    let default = [0u64; 4];
+    for signal in 1..=libc::c_long::from(libc::SIGRTMAX()) {
+        // SAFETY: the kernel only reads `default`, a disposition that runs none of our code.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &default, 0usize, size_of::<u64>()) };
     }
 }
 

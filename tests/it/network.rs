@@ -1,1 +1,166 @@
-//! Tests of network.
+//! The allow-list and its proxy, against loopback servers that the tests make.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::mpsc::{Receiver, channel};
+use std::thread;
+
+use serde_json::{Value, json};
+
+use crate::sandbox::{has_namespaces, shell, succeeds};
+use crate::support::{Scratch, wait_until};
+
+/// What each script below can call.
+const PRELUDE: &str = r#"
+import http.client, os, socket, urllib.error, urllib.parse, urllib.request
+proxy = urllib.parse.urlsplit(os.environ["HTTPS_PROXY"])
+
+def fetch(url, data=None):
+    try:
+        return urllib.request.urlopen(url, data).read().decode()
+    except urllib.error.HTTPError as error:
+        return f"{error.code} {error.read().decode()}"
+
+def tunnel(host, port):
+    connection = http.client.HTTPConnection(proxy.hostname, proxy.port)
+    connection.set_tunnel(host, port)
+    try:
+        connection.request("GET", "/")
+    except OSError as error:
+        return str(error)
+    return connection.getresponse().read().decode()
+"#;
+
+/// Answers each request with its body, or `page`.
+struct Site {
+    port: u16,
+    heads: Receiver<String>,
+}
+
+impl Site {
+    fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let (seen, heads) = channel();
+        thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                let mut reader = BufReader::new(stream.try_clone().unwrap());
+                let lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+                let head = lines.collect::<Vec<_>>().join("\n");
+                let _ = seen.send(head.clone());
+                let length = head.lines().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok());
+                let mut body = length.map_or(b"page".to_vec(), |length| vec![0; length]);
+                reader.read_exact(&mut body[..length.unwrap_or(0)]).unwrap();
+                let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", body.len());
+                stream.write_all(&[head.as_bytes(), &body].concat()).unwrap();
+            }
+        });
+        Self { port, heads }
+    }
+
+    fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    fn heads(&self) -> Vec<String> {
+        self.heads.try_iter().collect()
+    }
+}
+
+/// A shell command that runs these lines of Python.
+fn python(scratch: &Scratch, lines: &[&str]) -> &'static str {
+    fs::write(scratch.root.join("client.py"), [PRELUDE, &lines.join("\n")].concat()).unwrap();
+    "python3 client.py"
+}
+
+#[test]
+fn only_listed_hosts_are_reached_and_each_is_recorded() {
+    if !has_namespaces() {
+        return;
+    }
+    let (scratch, listed, other) = (Scratch::new(""), Site::start(), Site::start());
+    let script = [
+        &format!("listed, other = {}, {}", listed.port, other.port),
+        "assert fetch(f'http://127.0.0.1:{listed}/a?b') == 'page'",
+        "assert fetch(f'http://127.0.0.1:{listed}/', b'x' * 3_000_000) == 'x' * 3_000_000",
+        "assert tunnel('127.0.0.1', listed) == 'page'",
+        "assert fetch(f'http://127.0.0.1:{other}/') == f'403 mcpmoat: 127.0.0.1:{other} is not in `allow_hosts`\\n'",
+        "assert fetch(f'http://127.0.0.1:{other}/', b'x' * 9_000_000).startswith('403')",
+        "assert '403' in tunnel('127.0.0.1', other)",
+        "assert '403' in tunnel('localhost', listed)",
+    ];
+    succeeds(scratch.command(), &["--allow-host", &listed.address()], python(&scratch, &script));
+    assert!(listed.heads()[0].starts_with("GET /a?b HTTP/1.1\n"));
+    assert_eq!(other.heads(), [""; 0]);
+
+    wait_until("the hosts are recorded", || scratch.records("host").len() >= 3);
+    let records = scratch.records("host");
+    let hosts: Value =
+        records.iter().map(|record| json!([record["host"], record["port"], record["allowed"]])).collect();
+    let expected =
+        [("127.0.0.1", listed.port, true), ("127.0.0.1", other.port, false), ("localhost", listed.port, false)];
+    assert_eq!(hosts, json!(expected));
+}
+
+#[test]
+fn a_client_that_ignores_the_proxy_gets_nowhere() {
+    if !has_namespaces() {
+        return;
+    }
+    let (scratch, site) = (Scratch::new(""), Site::start());
+    let script = [
+        &format!("assert proxy.port == {0} or socket.socket().connect_ex(('127.0.0.1', {0})) != 0", site.port),
+        "assert len(open('/proc/net/route').readlines()) <= 1",
+    ];
+    succeeds(scratch.command(), &["--allow-host", &site.address()], python(&scratch, &script));
+    assert_eq!(site.heads(), [""; 0]);
+}
+
+#[test]
+fn bad_requests_and_too_many_are_refused_and_the_proxy_lives_on() {
+    if !has_namespaces() {
+        return;
+    }
+    let (scratch, site) = (Scratch::new(""), Site::start());
+    let script = [
+        "def connect(): return socket.create_connection((proxy.hostname, proxy.port))",
+        "idle = [connect() for _ in range(256)]",
+        "with connect() as client: assert b' 503 ' in client.recv(99)",
+        "for client in idle: client.shutdown(socket.SHUT_WR); client.makefile('rb').read()",
+        "with connect() as client: client.sendall(b'nonsense\\r\\n\\r\\n'); assert b' 400 ' in client.recv(99)",
+        &format!("assert tunnel('127.0.0.1', {}) == 'page'", site.port),
+    ];
+    succeeds(scratch.command(), &["--allow-host", &site.address()], python(&scratch, &script));
+}
+
+#[test]
+fn the_callers_own_proxy_is_kept_from_the_server_and_from_loopback() {
+    if !has_namespaces() {
+        return;
+    }
+    let (scratch, upstream, site) = (Scratch::new(""), Site::start(), Site::start());
+    let mut command = scratch.command();
+    command.env("HTTP_PROXY", format!("http://ann:word@{}", upstream.address()));
+    let script =
+        [&format!("assert fetch('http://{}/') == 'page'", site.address()), "assert 'ann:' not in str(os.environ)"];
+    succeeds(command, &["--allow-host", &site.address()], python(&scratch, &script));
+    assert_eq!(upstream.heads(), [""; 0]);
+}
+
+#[test]
+fn an_allow_list_that_can_not_be_enforced_stops_the_start() {
+    let scratch = Scratch::new("defaults.namespaces = false");
+    let (success, said) = shell(scratch.command(), &["--allow-host", "example.test"], "touch ran");
+    assert!(!success && said.contains("needs a network namespace"), "{said}");
+    assert!(!scratch.root.join("ran").exists());
+}
+
+#[test]
+fn without_a_network_a_server_still_has_its_own_loopback() {
+    if has_namespaces() {
+        let script =
+            "import socket; own = socket.create_server(('127.0.0.1', 0)); socket.create_connection(own.getsockname())";
+        succeeds(Scratch::new("").command(), &["--network", "none"], &format!("python3 -c \"{script}\""));
+    }
+}

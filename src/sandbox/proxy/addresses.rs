@@ -45,6 +45,8 @@ fn is_public(ip: IpAddr) -> bool {
         IpAddr::V4(ip) => match ip.octets() {
             // "This network", carrier-grade NAT, protocol assignments, multicast and reserved.
             [0, ..] | [100, 64..128, ..] | [192, 0, 0, _] | [224..=255, ..] => false,
+            // Azure's host agent, which only looks public.
+            [168, 63, 129, 16] => false,
             _ => !(ip.is_loopback() || ip.is_private() || ip.is_link_local()),
         },
         IpAddr::V6(ip) => match ip.segments() {
@@ -77,7 +79,9 @@ mod tests {
         }
         let inner = ["127.0.0.2", "0.0.0.0", "10.1.2.3", "172.16.0.1", "192.168.1.1", "169.254.1.1", "100.100.1.1"];
         let inner_six = ["::1", "::", "fe80::1", "fd00::1", "ff02::1", "::ffff:10.0.0.1", "64:ff9b::10.0.0.1"];
-        for ip in inner.into_iter().chain(inner_six).chain(["2002:7f00:1::", "224.0.0.1", "255.255.255.255"]) {
+        for ip in
+            inner.into_iter().chain(inner_six).chain(["2002:7f00:1::", "224.0.0.1", "255.255.255.255", "168.63.129.16"])
+        {
             assert!(!reaches(&policy, "example.test", ip), "{ip}");
         }
     }

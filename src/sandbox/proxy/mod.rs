@@ -102,7 +102,6 @@ impl Gate {
             refuse(client, "400 Bad Request", "expected CONNECT, or a request for an http:// URL");
             return Ok(());
         };
-        client.set_read_timeout(None)?;
 
         let target = format!("{}:{}", request.host, request.port);
         match self.open(&request) {
@@ -111,6 +110,7 @@ impl Gate {
                     Some(head) => (&server).write_all(head)?,
                     None => (&*client).write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?,
                 }
+                client.set_read_timeout(None)?;
                 return relay(from_client, client, &server);
             }
             Err(Refusal::Unlisted) => refuse(client, "403 Forbidden", &format!("{target} is not in `allow_hosts`")),
@@ -120,7 +120,8 @@ impl Gate {
             }
             Err(Refusal::Unreachable(error)) => refuse(client, "502 Bad Gateway", &format!("{target}: {error}")),
         }
-        Ok(())
+        // Closing on a body that is still being sent would show the client a reset instead of the reason.
+        io::copy(&mut from_client, &mut io::sink()).map(drop)
     }
 
     fn open(&self, request: &Request) -> Result<TcpStream, Refusal> {

@@ -1,4 +1,6 @@
 //! Compiles rules into the classic BPF that seccomp runs.
+//!
+//! The seccompiler crate gives one verdict to a filter, and has none that passes a call to a broker.
 
 use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, c_int, c_long, sock_filter};
 
