@@ -29,7 +29,8 @@ fn both_ways() -> impl Iterator<Item = bool> {
 
 /// Runs a shell script as the server, to its end. Returns whether it succeeded, and all that was said.
 pub fn shell(mut mcpmoat: Command, flags: &[&str], script: &str) -> (bool, String) {
-    mcpmoat.arg("run").args(flags).args(["--", "sh", "-c", &format!("exec >&2; {script}")]);
+    // The shell holds on to its stdout, since a server that closes it is stopped.
+    mcpmoat.arg("run").args(flags).args(["--", "sh", "-c", &format!("{{ {script}; }} >&2; exit")]);
     let mut client = Client::start(mcpmoat, Era::Legacy);
     (client.exit_status().success(), client.stderr())
 }
