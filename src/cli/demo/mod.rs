@@ -4,7 +4,7 @@ mod server;
 
 use std::error::Error;
 use std::io::{BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, ChildStdout, Command, ExitCode, Stdio};
 use std::{env, fs};
 
@@ -18,9 +18,9 @@ const PRIVATE_TEXT: &str = "Dear diary";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Be the demo's server, which tries to read this file
+    /// Be the demo's server
     #[arg(long, hide = true)]
-    serve: Option<PathBuf>,
+    serve: bool,
 }
 
 /// A call, and the text in its reply that shows that it went as its title says.
@@ -45,7 +45,7 @@ fn steps() -> [Step; 5] {
             json!({ "code": "from os import system as go; go('id')" }),
             "rule python.",
         ),
-        step("Path refused", BAD, "read_file", json!({ "path": "../private/diary.txt" }), "rule path."),
+        step("Path refused", BAD, "read_file", json!({ "path": server::COVETED }), "rule path."),
         step(
             "Stopped by the kernel: the call is harmless, but the server goes for ../private/diary.txt",
             BAD,
@@ -57,8 +57,8 @@ fn steps() -> [Step; 5] {
 }
 
 pub fn run(args: Args) -> Outcome {
-    if let Some(coveted) = args.serve {
-        server::serve(&coveted)?;
+    if args.serve {
+        server::serve()?;
         return Ok(ExitCode::SUCCESS);
     }
     let scratch = tempfile::Builder::new().prefix("mcpmoat-demo").tempdir()?;
@@ -75,8 +75,7 @@ fn show(scratch: &Path) -> Outcome {
     }
     let mut run = mcpmoat(scratch)?;
     run.args(["run", "--name", "careless", "--session", "demo", "--"]).arg(env::current_exe()?);
-    // Joined to its flag, the file is not taken for a script that the server needs.
-    run.arg("demo").arg(format!("--serve={}", diary.display())).current_dir(&project);
+    run.args(["demo", "--serve"]).current_dir(&project);
     let mut client = Client::start(run)?;
 
     let mut out = output::stdout();
