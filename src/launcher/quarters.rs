@@ -1,15 +1,20 @@
 //! A server's own folders: a home that lasts, and a temporary directory that does not.
 
-use std::fs::{DirBuilder, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
+use nix::unistd::Uid;
 use rustix::fs::{Mode, OFlags, mkdirat, openat, symlinkat};
 use tempfile::TempDir;
 
+use super::installation::children;
 use super::plan::Plan;
 use crate::sandbox::{Access, Grant};
+
+/// Beside the homes: a link to each temporary directory, so that the next `run` can clear up after one that was killed.
+const REGISTER: &str = ".temporary";
 
 #[derive(Debug, thiserror::Error)]
 #[error("can't make a folder for the server in {}: {source}", path.display())]
@@ -21,7 +26,13 @@ pub struct QuartersError {
 pub struct Quarters {
     pub home: Grant,
     pub temp: Grant,
-    _removed_on_drop: TempDir,
+    _removed_on_drop: Temporary,
+}
+
+struct Temporary {
+    folder: TempDir,
+    entry: PathBuf,
+    _in_use: File,
 }
 
 impl Quarters {
@@ -35,11 +46,9 @@ impl Quarters {
 
         let parent = plan.caller.variable("TMPDIR").map(Path::new).filter(|path| path.is_absolute() && path.is_dir());
         let parent = parent.unwrap_or(Path::new("/tmp"));
-        let private = Permissions::from_mode(0o700);
-        let folder =
-            tempfile::Builder::new().prefix("mcpmoat-").permissions(private).tempdir_in(parent).map_err(at(parent))?;
-        let temp = Grant::open(folder.path(), Access::Write).map_err(at(parent))?;
-        Ok(Self { home, temp, _removed_on_drop: folder })
+        let temporary = Temporary::make(parent, &plan.home.with_file_name(REGISTER)).map_err(at(parent))?;
+        let temp = Grant::open(temporary.folder.path(), Access::Write).map_err(at(parent))?;
+        Ok(Self { home, temp, _removed_on_drop: temporary })
     }
 
     /// Makes `~/.gitconfig` and the like appear where a program looks for them: in its own `HOME`.
@@ -59,10 +68,44 @@ impl Quarters {
     }
 }
 
+impl Temporary {
+    fn make(parent: &Path, register: &Path) -> io::Result<Self> {
+        for entry in children(register) {
+            // What can't be removed now is tried again next time.
+            let _ = remove_if_abandoned(&entry);
+        }
+        let private = Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix("mcpmoat-").permissions(private).tempdir_in(parent)?;
+        let entry = register.join(folder.path().file_name().unwrap_or_default());
+        let in_use = File::open(folder.path())?;
+        // Without locks, or in a full home, the server runs all the same.
+        if in_use.try_lock().is_ok() {
+            let _ = fs::create_dir_all(register).and_then(|()| symlink(folder.path(), &entry));
+        }
+        Ok(Self { folder, entry, _in_use: in_use })
+    }
+}
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.entry);
+    }
+}
+
+fn remove_if_abandoned(entry: &Path) -> io::Result<()> {
+    let path = fs::read_link(entry)?;
+    // Since a reboot, the name may be somebody else's.
+    if let Ok(folder) = File::options().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(&path)
+        && folder.metadata()?.uid() == Uid::effective().as_raw()
+    {
+        folder.try_lock()?;
+        fs::remove_dir_all(path)?;
+    }
+    fs::remove_file(entry)
+}
+
 #[cfg(test)]
 mod tests {
-    use std::fs;
-
     use super::super::Flags;
     use super::super::scene::Scene;
     use super::*;
@@ -77,7 +120,7 @@ mod tests {
         quarters.mirror(Path::new(".config/git/config"), &original).unwrap();
         assert_eq!(fs::read_to_string(plan.home.join(".config/git/config")).unwrap(), "ours");
 
-        std::os::unix::fs::symlink(scene.path("outside"), plan.home.join(".aws")).unwrap();
+        symlink(scene.path("outside"), plan.home.join(".aws")).unwrap();
         assert!(quarters.mirror(Path::new(".aws/config"), &original).is_err());
         assert_eq!(fs::read_dir(scene.path("outside")).unwrap().count(), 0);
     }

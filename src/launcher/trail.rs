@@ -3,6 +3,9 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
+
 /// The kernel's own limit.
 const MOST_LINKS: usize = 40;
 
@@ -51,7 +54,14 @@ pub fn within(path: &Path, folders: &[impl AsRef<Path>]) -> bool {
 pub fn settled(path: &Path) -> PathBuf {
     let existing = path.ancestors().find_map(|ancestor| {
         let rest = path.strip_prefix(ancestor).ok()?;
-        Some(ancestor.canonicalize().ok()?.join(rest).components().collect())
+        let real =
+            match openat2(CWD, ancestor, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+                // Most paths have no link, which one call can show; `canonicalize` makes one for each component.
+                Ok(_) if ancestor.is_absolute() && !ancestor.iter().any(|name| name == "..") => ancestor.to_owned(),
+                Err(Errno::NOENT) => return None,
+                _ => ancestor.canonicalize().ok()?,
+            };
+        Some(real.join(rest).components().collect())
     });
     existing.unwrap_or_else(|| path.to_owned())
 }
