@@ -14,7 +14,7 @@ use crate::launcher::trail::{settled, within};
 use crate::sandbox::{Access, Grant, system_grants};
 
 /// Runtimes probe these and manage without.
-const PROBED: [&str; 12] = [
+const PROBED: [&str; 13] = [
     "/proc",
     "/sys",
     "/dev/tty",
@@ -27,6 +27,8 @@ const PROBED: [&str; 12] = [
     "/etc/machine-id",
     "/etc/ld.so.conf.d",
     "/var/cache",
+    // Where the OpenSSL in Python's `cryptography` was built.
+    "/opt/pyca",
 ];
 /// Tools look for these in every folder above their own, or in the home.
 const SEARCHED: [&str; 17] = [
@@ -110,11 +112,24 @@ pub fn needs(plan: &Plan, layout: &Layout, attempts: BTreeSet<Attempt>) -> Vec<N
     paths.retain(|(_, path)| !plan.private.iter().any(|own| path.starts_with(settled(own))));
     judge.widen(&mut paths);
     let mut needs: Vec<_> = paths.iter().map(|(key, path)| judge.need(*key, path)).collect();
-    if attempts.contains(&Attempt::Network) && layout.spec.network.mode != Network::All {
+    let missed_a_service = listening_ports().any(|port| attempts.contains(&Attempt::Port(port)));
+    if (attempts.contains(&Attempt::Network) || missed_a_service) && layout.spec.network.mode != Network::All {
         let caution = Some("opens the whole network; a server that ignores HTTPS_PROXY can't use `allow_hosts`");
         needs.push(Need { key: Key::Network, value: "all".into(), caution });
     }
     needs
+}
+
+/// The TCP ports that are open outside the sandbox.
+fn listening_ports() -> impl Iterator<Item = u16> {
+    const LISTENING: &str = "0A";
+    let tables =
+        ["/proc/net/tcp", "/proc/net/tcp6"].map(|table| fs::read_to_string(table).unwrap_or_default()).concat();
+    let port = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, local, _, LISTENING, ..] => u16::from_str_radix(local.rsplit_once(':')?.1, 16).ok(),
+        _ => None,
+    };
+    tables.lines().filter_map(port).collect::<Vec<_>>().into_iter()
 }
 
 /// The caller's variables that a message names. A server that misses one usually says so.
@@ -138,7 +153,7 @@ impl Judge<'_> {
             Attempt::Read(path) => (Key::Read, path),
             Attempt::Write(path) => (Key::Write, path),
             Attempt::Connect(path) => (Key::Sockets, path),
-            Attempt::Network => return None,
+            Attempt::Network | Attempt::Port(_) => return None,
         };
         let path = settled(named);
         if within(named, &PROBED) || within(&path, &PROBED) || path.iter().any(|name| name == "__pycache__") {
@@ -304,7 +319,9 @@ mod tests {
     fn each_denial_gets_its_narrowest_grant() {
         let scene = Scene::new();
         let data = ["data/a", "data/b", "data/c", "data/d"];
-        data.iter().for_each(|name| drop(scene.file(name, "")));
+        for name in data {
+            scene.file(name, "");
+        }
         scene.file("home/.config/tool/settings", "").file("home/.aws/config", "").file("logs/old", "");
         let advice = advise(&scene, |plan| {
             let own = [".config/tool/settings", ".aws/config"].map(|name| plan.home.join(name));

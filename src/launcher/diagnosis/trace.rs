@@ -16,6 +16,8 @@ pub enum Attempt {
     Write(PathBuf),
     Connect(PathBuf),
     Network,
+    /// A TCP port that was closed, or had yet to answer. In a network namespace the machine's own ports are.
+    Port(u16),
 }
 
 /// `directory` stands in for the working directory in the old calls that don't show theirs.
@@ -23,7 +25,11 @@ pub fn parse(line: &str, directory: &Path) -> Option<Attempt> {
     let (call, rest) =
         line.trim_start_matches(|letter: char| letter.is_ascii_digit() || letter == ' ').split_once('(')?;
     let (arguments, error) = rest.rsplit_once("= -1 ")?;
-    if !DENIALS.contains(&error.split(' ').next()?) {
+    let error = error.split(' ').next()?;
+    if call == "connect" && ["ECONNREFUSED", "EINPROGRESS"].contains(&error) {
+        return arguments.split_once("_port=htons(")?.1.split_once(')')?.0.parse().ok().map(Attempt::Port);
+    }
+    if !DENIALS.contains(&error) {
         return None;
     }
     if matches!(call, "socket" | "connect") && arguments.contains("AF_INET") {
@@ -85,6 +91,10 @@ mod tests {
                 Some(Attempt::Connect("/s".into())),
             ),
             ("7 socket(AF_INET6, SOCK_STREAM, IPPROTO_IP) = -1 EACCES (Permission denied)", Some(Attempt::Network)),
+            (
+                "7 connect(3, {sa_family=AF_INET, sin_port=htons(5432)}, 16) = -1 EINPROGRESS (In progress)",
+                Some(Attempt::Port(5432)),
+            ),
             ("7 +++ exited with 1 +++", None),
         ] {
             assert_eq!(read(line), expected, "{line}");
