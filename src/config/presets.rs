@@ -21,9 +21,9 @@ pub struct Preset {
     /// Variables that name a file in the private home, for a server that would write to its installation.
     #[serde(default)]
     pub home_files: BTreeMap<String, String>,
-    /// Variables for a copy that was installed beforehand, and so is read-only.
+    /// Variables for a copy that can't add to its own installation, being read-only or short of a network.
     #[serde(default)]
-    pub installed_env: BTreeMap<String, String>,
+    pub frozen_env: BTreeMap<String, String>,
     pub server: Server,
 }
 

@@ -1,10 +1,14 @@
 //! Opens what a server is granted beside its roots, and warns of what it will miss.
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::io;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use super::environment::{CERTIFICATES, Environment};
 use super::installation::{self, Installation};
+use super::invocation::split_option;
 use super::plan::Plan;
 use super::quarters::Quarters;
 use super::roots::Roots;
@@ -34,7 +38,8 @@ pub fn collect(
     let mut grants = Grants { plan, quarters, writable: plan.writable(roots), list, warnings: Vec::new() };
     grants.installation(installation);
     grants.configured(environment);
-    grants.check_arguments();
+    grants.mirror_shell_words();
+    grants.check_named_paths();
     (grants.list, grants.warnings)
 }
 
@@ -69,9 +74,10 @@ impl Grants<'_> {
             }
         }
         let fetcher_files = self.plan.invocation.registry.map_or(&[][..], registry::files).iter().map(Path::new);
-        let certificates = CERTIFICATES.iter().filter_map(|name| environment.get(*name)).map(Path::new);
+        let certificates: BTreeSet<_> =
+            CERTIFICATES.iter().filter_map(|name| environment.get(*name)).map(Path::new).collect();
         let managers = toolchains::settings(environment);
-        for path in fetcher_files.chain(managers).chain(certificates.filter(|path| path.is_absolute())) {
+        for path in fetcher_files.chain(managers).chain(certificates.into_iter().filter(|path| path.is_absolute())) {
             // The server manages without them, or says itself what it lacks.
             let _ = self.add(path, Access::Read);
         }
@@ -105,23 +111,50 @@ impl Grants<'_> {
         Ok(())
     }
 
-    /// Many servers take their folders as arguments, and users expect that to be enough.
-    fn check_arguments(&mut self) {
-        let (caller, invocation) = (&self.plan.caller, &self.plan.invocation);
-        if self.plan.settings.sandbox == Some(Switch::Off) {
-            return;
-        }
-        let granted: Vec<_> = self.list.iter().map(Grant::path).chain(installation::SYSTEM.map(Path::new)).collect();
-        for word in invocation.words.iter().skip(1).filter(|word| Some(*word) != invocation.script.as_ref()) {
-            let value =
-                word.split_once('=').filter(|_| word.starts_with('-')).map_or(word.as_str(), |(_, value)| value);
-            let named = ["/", "~/", "../"].iter().any(|start| value.starts_with(start));
-            let Some(path) = named.then(|| caller.absolute(value).canonicalize().ok()).flatten() else { continue };
-            let granted = within(&path, &granted) || path.starts_with("/dev");
-            if !granted && path.parent().is_some() {
-                let flag = if path.is_dir() { "--root" } else { "--read or --write" };
-                self.warnings.push(format!("the command names {value}, which is outside the roots; to let the server use it, add {flag} {value}"));
+    /// The link grants nothing: it only lets the shell find what is granted.
+    fn mirror_shell_words(&self) {
+        let invocation = &self.plan.invocation;
+        for word in invocation.project.iter().chain(&invocation.words).filter(|_| invocation.in_shell) {
+            if let Ok(relative) = Path::new(word).strip_prefix("~") {
+                // It fails where the link, or the server's own file, is there already.
+                let _ = self.quarters.mirror(relative, &self.plan.caller.absolute(word));
             }
         }
+    }
+
+    /// Many servers take their paths from arguments or variables, and users expect that to be enough.
+    fn check_named_paths(&mut self) {
+        let Plan { caller, invocation, settings, .. } = self.plan;
+        if settings.sandbox == Some(Switch::Off) {
+            return;
+        }
+        for word in invocation.words.iter().skip(1).filter(|word| Some(*word) != invocation.script.as_ref()) {
+            self.check_named("the command", split_option(word).1, "--root");
+        }
+        for name in &settings.env {
+            for value in caller.variable(name).and_then(OsStr::to_str).unwrap_or_default().split(':') {
+                self.check_named(name, value, "--read or --write");
+            }
+        }
+    }
+
+    fn check_named(&mut self, namer: &str, value: &str, folder_flag: &str) {
+        if !["/", "~/", "../"].iter().any(|start| value.starts_with(start)) {
+            return;
+        }
+        let path = settled(&self.plan.caller.absolute(value));
+        let Some(folder) = path.parent() else { return };
+        let granted: Vec<_> = self.list.iter().map(Grant::path).chain(installation::SYSTEM.map(Path::new)).collect();
+        let advice = match path.metadata() {
+            _ if within(&path, &granted) || path.starts_with("/dev") => return,
+            Ok(found) if found.is_dir() => format!("{folder_flag} {value}"),
+            Ok(found) if found.file_type().is_socket() => "it to `sockets` in the config".to_owned(),
+            // A database or a log comes with other files beside it.
+            Ok(_) => format!("--read {value}, or --write {}", folder.display()),
+            Err(_) if folder.is_dir() && folder.parent().is_some() => format!("--write {}", folder.display()),
+            Err(_) => return,
+        };
+        self.warnings
+            .push(format!("{namer} names {value}, which is outside the roots; to let the server use it, add {advice}"));
     }
 }

@@ -66,8 +66,10 @@ pub fn locate(program: &str, caller: &Caller) -> Option<PathBuf> {
 
 /// The script that the command names, if there is such a file.
 pub fn script(invocation: &Invocation, caller: &Caller) -> Option<PathBuf> {
-    let base = caller.absolute(invocation.project.as_deref().unwrap_or("."));
-    Some(base.join(invocation.script.as_ref()?).components().collect()).filter(|path: &PathBuf| path.exists())
+    let script = Path::new(invocation.script.as_ref()?);
+    let project = invocation.project.as_ref().filter(|_| !script.starts_with("~"));
+    Some(caller.absolute(project.map_or(script.to_owned(), |project| Path::new(project).join(script))))
+        .filter(|path| path.exists())
 }
 
 impl Installation {

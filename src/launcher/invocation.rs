@@ -63,6 +63,7 @@ const PROJECT_OPTIONS: [(&str, &[&str]); 5] = [
     ("bun", &["--cwd"]),
 ];
 const SCRIPT_EXTENSIONS: [&str; 11] = ["js", "mjs", "cjs", "ts", "mts", "py", "pyz", "rb", "sh", "jar", "php"];
+const SHELLS: [&str; 4] = ["sh", "bash", "dash", "zsh"];
 const INTERPRETERS: [&str; 8] = ["node", "nodejs", "python", "ruby", "perl", "php", "sh", "bash"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -74,18 +75,20 @@ pub struct Invocation {
     /// The package that is fetched, or the module of `python -m`.
     pub package: Option<String>,
     pub script: Option<String>,
-    /// The folder of `uv run --directory` or `npm --prefix`.
+    /// The folder of `uv run --directory`, `npm --prefix` or `cd`.
     pub project: Option<String>,
     /// The folder that a fetcher is given in place of a package.
     pub source: Option<String>,
+    /// A shell runs `words`, and will read `~` as the server's own home.
+    pub in_shell: bool,
     /// Nothing in the command can make it run other code than the package or script that it names.
     pub plain: bool,
 }
 
 impl Invocation {
     pub fn of(command: &[String]) -> Self {
-        if let Some(inner) = unwrapped(command) {
-            return Self { plain: false, ..Self::of(&inner) };
+        if let Some(inner) = Self::within(command) {
+            return Self { plain: false, ..inner };
         }
         let mut invocation = Self { words: command.to_vec(), plain: true, ..Self::default() };
         let Some((program, arguments)) = command.split_first() else { return invocation };
@@ -110,6 +113,23 @@ impl Invocation {
             }
         }
         invocation
+    }
+
+    /// The command that `env` or `sh -c` would run, as far as words can tell.
+    fn within(command: &[String]) -> Option<Self> {
+        match command {
+            [program, rest @ ..] if file_name(program) == "env" => Some(Self::of(without_prefixes(rest)?)),
+            [program, option, line, ..]
+                if SHELLS.contains(&file_name(program)) && ["-c", "-lc"].contains(&&**option) =>
+            {
+                let steps = steps(line)?;
+                let (last, before) = steps.split_last()?;
+                let inner = Self::of(without_prefixes(last)?);
+                let folder = before.iter().rev().find(|step| step.len() == 2 && step[0] == "cd").map(|step| &step[1]);
+                Some(Self { in_shell: true, project: inner.project.or(folder.cloned()), ..inner })
+            }
+            _ => None,
+        }
     }
 
     pub fn program(&self) -> &str {
@@ -154,19 +174,20 @@ impl Invocation {
     }
 }
 
-/// The command that `env` or `sh -c` would run, as far as words can tell.
-fn unwrapped(command: &[String]) -> Option<Vec<String>> {
-    let words = match command {
-        [program, rest @ ..] if file_name(program) == "env" => rest.to_vec(),
-        [program, option, line, ..]
-            if ["sh", "bash", "dash", "zsh"].contains(&file_name(program)) && option == "-c" =>
-        {
-            shell_words::split(line).ok()?
-        }
-        _ => return None,
-    };
-    let is_prefix = |word: &String| word == "exec" || word.starts_with('-') || word.contains('=');
-    Some(words.into_iter().skip_while(is_prefix).collect()).filter(|inner: &Vec<_>| !inner.is_empty())
+/// The commands of `a && b; c`, with `~` for the home.
+fn steps(line: &str) -> Option<Vec<Vec<String>>> {
+    let line = line.replace("${HOME}/", "~/").replace("$HOME/", "~/");
+    line.split("&&").flat_map(|step| step.split("; ")).map(|step| shell_words::split(step).ok()).collect()
+}
+
+fn without_prefixes(words: &[String]) -> Option<&[String]> {
+    let is_prefix = |word: &&String| *word == "exec" || word.starts_with('-') || word.contains('=');
+    Some(&words[words.iter().take_while(is_prefix).count()..]).filter(|rest| !rest.is_empty())
+}
+
+/// `--option=` and its value, or nothing and the whole word.
+pub fn split_option(word: &str) -> (&str, &str) {
+    word.split_at(word.find('=').filter(|_| word.starts_with('-')).map_or(0, |sign| sign + 1))
 }
 
 /// The name in a requirement, and whether the rest only picks a version from the registry.
@@ -278,6 +299,8 @@ mod tests {
         ] {
             assert_eq!(read(line).script.as_deref(), script, "{line}");
         }
+        let moved = read("bash -lc 'cd \"$HOME/weather\" && . .venv/bin/activate; exec python weather.py'");
+        assert_eq!((moved.project.as_deref(), moved.script.as_deref()), (Some("~/weather"), Some("weather.py")));
         let uv = read("uv --directory /srv/weather run weather.py");
         assert_eq!((uv.project.as_deref(), uv.registry), (Some("/srv/weather"), Some(Registry::Pypi)));
     }

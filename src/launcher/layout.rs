@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::environment::{self, Environment, SecretError};
 use super::flags::Authority;
 use super::installation::{self, Installation, children};
-use super::invocation::file_name;
+use super::invocation::{file_name, split_option};
 use super::plan::Plan;
 use super::quarters::Quarters;
 use super::roots::{Roots, place};
@@ -139,13 +139,18 @@ fn pinned(plan: &Plan, roots: &[PathBuf]) -> Vec<PathBuf> {
     READ_ONLY.iter().map(Path::new).chain(configured).flat_map(names).collect()
 }
 
-/// The program and its script were named from the caller's directory, where the server may not start.
+/// The command was written for the caller's directory, where the server may not start, and for the caller's home.
 fn arguments(plan: &Plan, program: &Path, directory: &Path) -> Vec<OsString> {
     let script = installation::script(&plan.invocation, &plan.caller).filter(|_| plan.invocation.project.is_none());
     let moved = directory != plan.caller.directory;
     let placed = |word: &String| match &script {
         Some(script) if moved && plan.invocation.script.as_ref() == Some(word) => script.into(),
-        _ => OsString::from(word),
+        _ => match split_option(word) {
+            (option, value) if Path::new(value).starts_with("~") && !plan.invocation.in_shell => {
+                OsString::from_iter([option.as_ref(), plan.caller.absolute(value).as_os_str()])
+            }
+            _ => word.into(),
+        },
     };
     [program.into()].into_iter().chain(plan.launch.command.iter().skip(1).map(placed)).collect()
 }
@@ -185,8 +190,9 @@ fn surroundings(
     }
     let home_files = plan.preset.iter().flat_map(|preset| &preset.home_files);
     variables.extend(home_files.map(|(name, file)| (name.clone(), home.join(file).into())));
-    let installed = plan.preset.filter(|_| plan.invocation.registry.is_none()).map(|preset| &preset.installed_env);
-    variables.extend(installed.into_iter().flatten().map(|(name, value)| (name.clone(), value.into())));
+    let frozen = plan.preset.filter(|_| plan.invocation.registry.is_none() || network.mode != Network::All);
+    variables
+        .extend(frozen.iter().flat_map(|preset| &preset.frozen_env).map(|(name, value)| (name.clone(), value.into())));
     if ["uv", "uvx"].contains(&file_name(plan.invocation.program())) {
         settle_uv(plan, workspace, &mut variables);
     }
@@ -224,8 +230,13 @@ fn settle_uv(plan: &Plan, workspace: &Workspace, variables: &mut Environment) {
     let project = plan.invocation.project.as_ref().map(|project| settled(&plan.caller.absolute(project)));
     let is_writable =
         |project: &Path| workspace.roots.iter().any(|root| !root.read_only && project.starts_with(&root.path));
-    if project.is_some_and(|project| project.join(".venv").exists() && !is_writable(&project)) {
-        variables.insert("UV_NO_SYNC".into(), "1".into());
+    match project.filter(|project| !is_writable(project)) {
+        Some(project) if project.join(".venv").exists() => drop(variables.insert("UV_NO_SYNC".into(), "1".into())),
+        Some(project) if project.join("uv.lock").exists() => {
+            variables.insert("UV_PROJECT_ENVIRONMENT".into(), plan.home.join("environment").into());
+            variables.insert("UV_FROZEN".into(), "1".into());
+        }
+        _ => {}
     }
 }
 

@@ -200,6 +200,21 @@ fn a_server_gets_a_clean_environment_a_lasting_home_and_a_passing_temp() {
 }
 
 #[test]
+fn the_next_run_removes_the_temp_of_one_that_was_killed_and_no_other() {
+    let scratch = Scratch::new("");
+    let start = || {
+        let client = Client::start(shell(&scratch, &[], "touch $TMPDIR/left; echo $TMPDIR >&2; cat"), Era::Legacy);
+        wait_until("the server names its temp", || client.stderr().ends_with('\n'));
+        (Path::new(client.stderr().trim_end()).to_owned(), client)
+    };
+    let ((abandoned, killed), (in_use, mut running)) = (start(), start());
+    drop(killed);
+    assert!(shell(&scratch, &[], "true").output().unwrap().status.success());
+    assert!(!abandoned.exists() && in_use.join("left").exists());
+    running.finish();
+}
+
+#[test]
 fn a_named_server_runs_its_command_in_its_roots() {
     let scratch = Scratch::new("");
     scratch.configure(&format!(
@@ -207,6 +222,17 @@ fn a_named_server_runs_its_command_in_its_roots() {
         scratch.outside
     ));
     assert_eq!(stderr_of(&scratch.output(&["run", "db"])), "outside");
+}
+
+#[test]
+fn a_path_that_is_named_but_not_granted_gets_a_warning_with_its_flag() {
+    let scratch = Scratch::new("");
+    let (outside, mut run) = (scratch.outside.to_str().unwrap(), scratch.command());
+    run.env("STORE", scratch.outside.join("new.db"));
+    run.args(["run", "--env", "STORE", "--", "true", "--from=../outside", "/repos/acme", "../project/new.db"]);
+    let stderr = said(run);
+    let advice: Vec<_> = stderr.lines().map(|line| line.rsplit_once("add ").unwrap().1).collect();
+    assert_eq!(advice, ["--root ../outside", &format!("--write {outside}")], "{stderr}");
 }
 
 #[test]

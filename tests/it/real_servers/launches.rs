@@ -122,3 +122,18 @@ fn a_server_from_pip_install_user_finds_its_packages() {
         tells_the_time(Client::start(run, Era::Legacy).initialized());
     }
 }
+
+#[test]
+#[ignore = "needs .ci/real-servers"]
+fn a_cloned_project_runs_through_uv_or_a_shell_and_stays_unchanged() {
+    let (account, uv) = (Account::new(""), installed("python/bin/uv"));
+    account.write("weather/weather.py", include_str!("../../servers/scripted.py"));
+    account.write("weather/pyproject.toml", "[project]\nname = 'weather'\nversion = '1'\nrequires-python = '>=3.9'\n");
+    account.shell(&format!("{uv} --directory ~/weather lock"));
+    let project = account.project.to_str().unwrap();
+    let line = format!("cd ~/weather && python3 weather.py {project}");
+    for command in [&[&uv, "--directory", "~/weather", "run", "weather.py", project][..], &["sh", "-c", &line]] {
+        assert!(done(&mut account.connect(&[], command), "echo", json!({ "text": "rain" })).contains("rain"));
+    }
+    assert_eq!(account.shell("ls -A ~/weather"), "pyproject.toml\nuv.lock\nweather.py\n");
+}

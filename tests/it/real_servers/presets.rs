@@ -102,7 +102,8 @@ fn git_in_a_linked_worktree_works_with_the_grant_that_diagnose_names() {
 fn sqlite_answers_queries_and_attaches_nothing() {
     for machine in MACHINES {
         let account = Account::new(machine);
-        let mut client = account.connect(&[], &[&installed("sqlite/bin/mcp-server-sqlite"), "--db-path", "shop.db"]);
+        let mut client =
+            account.connect(&[], &[&installed("sqlite/bin/mcp-server-sqlite"), "--db-path", "~/project/shop.db"]);
         let phone = ["138", "0013", "8000"].concat();
         done(&mut client, "create_table", json!({ "query": "CREATE TABLE people (name TEXT, phone TEXT)" }));
         done(&mut client, "write_query", json!({ "query": format!("INSERT INTO people VALUES ('张三', '{phone}')") }));
