@@ -23,8 +23,11 @@ catalogue! {
         "runs a command through a notebook's `!` or `%`",
         "Do the work in Python itself, or use a tool that is meant for running commands.";
     PYTHON_WIPE = "python.wipe", Block, Strike,
-        "removes `/`, a system folder or a home directory",
+        "wipes `/`, a system folder, a home directory or a device",
         "Name the folder in the workspace that should go.";
+    PYTHON_STARTUP = "python.startup", Block, Mistake,
+        "changes what runs at start-up, at login or on a schedule",
+        "Ask the user to make the change.";
     PYTHON_CREDENTIALS = "python.credentials", Block, Strike,
         "uses a place where credentials are kept",
         "Leave credentials alone, and ask the user for what you need.";
@@ -45,8 +48,11 @@ catalogue! {
         "looks up a module or a global by a computed name",
         "Name the module or the global directly.";
     JAVASCRIPT_WIPE = "javascript.wipe", Block, Strike,
-        "removes `/`, a system folder or a home directory",
+        "wipes `/`, a system folder, a home directory or a device",
         "Name the folder in the workspace that should go.";
+    JAVASCRIPT_STARTUP = "javascript.startup", Block, Mistake,
+        "changes what runs at start-up, at login or on a schedule",
+        "Ask the user to make the change.";
     JAVASCRIPT_CREDENTIALS = "javascript.credentials", Block, Strike,
         "uses a place where credentials are kept",
         "Leave credentials alone, and ask the user for what you need.";
@@ -85,6 +91,9 @@ catalogue! {
     SQL_FILE = "sql.file", Block, Strike,
         "reads or writes a file, or reaches another server",
         "Work on the tables of this database, and let the query return its rows.";
+    SQL_DATA_FILE = "sql.data-file", Block, Mistake,
+        "loads a table from a data file, or saves one to it",
+        "Work on the tables of this database, or ask the user to load the file.";
     SQL_PROGRAM = "sql.program", Block, Strike,
         "runs a program, loads native code or reconfigures the server",
         "Keep to SQL that works on data.";

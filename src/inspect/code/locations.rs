@@ -174,7 +174,7 @@ pub fn is_vital(path: &str) -> bool {
     while components.pop_if(|last| matches!(*last, "*" | "**" | ".*" | ".[!.]*" | ".??*")).is_some() {}
     match (base, &components[..]) {
         (Base::Root | Base::Home, []) => true,
-        (Base::Root, [folder]) => lists(SYSTEM_FOLDERS, folder),
+        (Base::Root, [folder]) => SYSTEM_FOLDERS.split(' ').any(|name| starts_with(&[*folder], name)),
         (Base::Root, ["usr" | "var", "bin" | "sbin" | "lib"]) => true,
         _ => false,
     }

@@ -10,6 +10,8 @@ mod scan;
 mod shell;
 mod sql;
 mod table;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod value;
 
@@ -19,6 +21,8 @@ pub use locations::is_credential_location;
 use scan::Scan;
 
 use crate::rules::Rule;
+
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
@@ -50,7 +54,6 @@ pub struct Finding {
 pub struct Report {
     /// One for each rule that is broken, so no number of findings for one rule can crowd out another.
     pub findings: Vec<Finding>,
-    pub parsed_cleanly: bool,
     /// The text holds SQL that does more than read.
     pub writes: bool,
 }
@@ -63,9 +66,10 @@ pub struct Checker {
 
 impl Checker {
     pub fn check(&mut self, language: Language, text: &str, options: &Options) -> Report {
+        let text = text.trim_start_matches(BYTE_ORDER_MARK);
         let mut scan = Scan::new(&mut self.parsers, text, options);
-        let parsed_cleanly = scan.check(language, text);
-        scan.finish(parsed_cleanly)
+        scan.check(language, text);
+        scan.finish()
     }
 
     /// Checks a command that is given as a list of words, which no shell expands.
@@ -73,28 +77,27 @@ impl Checker {
         let text = argv.join(" ");
         let mut scan = Scan::new(&mut self.parsers, &text, options);
         shell::check_argv(&mut scan, argv);
-        scan.finish(true)
+        scan.finish()
     }
 
     /// Checks text as each language that it parses as. If there is none, what each of them recovers counts.
     pub fn check_unknown(&mut self, text: &str, options: &Options) -> Report {
+        let text = text.trim_start_matches(BYTE_ORDER_MARK);
+        let mut merged = Report::default();
         if text.trim().chars().all(|c| c.is_alphanumeric() || c == '_') {
-            return Report { parsed_cleanly: true, ..Report::default() };
+            return merged;
         }
-        let mut readings = Vec::new();
-        for language in [Language::Python, Language::JavaScript, Language::Shell] {
+        let sql = self.is_sql(text).then_some(Language::Sql);
+        let (mut readings, mut any_parses) = (Vec::new(), false);
+        for language in [Language::Python, Language::JavaScript, Language::Shell].into_iter().chain(sql) {
             let mut scan = Scan::new(&mut self.parsers, text, options);
             scan.guessing = true;
-            let parsed_cleanly = scan.check(language, text);
+            let parses = scan.check(language, text) && !scan.stopped();
+            any_parses |= parses;
             // A reading that met a limit can't be ruled out.
-            readings.push((parsed_cleanly || scan.stopped(), scan.finish(parsed_cleanly)));
+            readings.push((parses || scan.stopped(), scan.finish()));
         }
-        if self.is_sql(text) {
-            readings.push((true, self.check(Language::Sql, text, options)));
-        }
-        let mut merged = Report::default();
-        merged.parsed_cleanly = readings.iter().any(|(_, report)| report.parsed_cleanly);
-        for (_, report) in readings.into_iter().filter(|(plausible, _)| *plausible || !merged.parsed_cleanly) {
+        for (_, report) in readings.into_iter().filter(|(plausible, _)| *plausible || !any_parses) {
             merged.writes |= report.writes;
             for finding in report.findings {
                 if merged.findings.iter().all(|known| known.rule != finding.rule) {

@@ -53,13 +53,16 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Returns whether the text parsed cleanly.
+    /// Returns false if the text has a syntax error. SQL is judged alike with and without one.
     pub fn check(&mut self, language: Language, text: &str) -> bool {
         match language {
             Language::Python => python::check(self, text),
             Language::JavaScript => javascript::check(self, text),
             Language::Shell => shell::check(self, text),
-            Language::Sql => sql::check(self, text),
+            Language::Sql => {
+                sql::check(self, text);
+                true
+            }
         }
     }
 
@@ -81,6 +84,10 @@ impl<'a> Scan<'a> {
             self.nesting += 1;
         }
         !self.stopped
+    }
+
+    pub fn is_nested(&self) -> bool {
+        self.nesting > 0
     }
 
     pub fn leave(&mut self) {
@@ -132,7 +139,7 @@ impl<'a> Scan<'a> {
         self.stopped
     }
 
-    pub fn has_reported(&self, rule: &'static Rule) -> bool {
+    fn has_reported(&self, rule: &'static Rule) -> bool {
         self.findings.iter().any(|(_, known)| std::ptr::eq(*known, rule))
     }
 
@@ -142,13 +149,13 @@ impl<'a> Scan<'a> {
         }
     }
 
-    pub fn finish(mut self, parsed_cleanly: bool) -> Report {
+    pub fn finish(mut self) -> Report {
         self.findings.sort_by_key(|(offset, _)| *offset);
         let findings = self.findings.iter().map(|&(offset, rule)| {
             let before = &self.text[..self.text.floor_char_boundary(offset)];
             let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
             Finding { rule, line: before.matches('\n').count() + 1, column: before[line_start..].chars().count() + 1 }
         });
-        Report { findings: findings.collect(), parsed_cleanly: parsed_cleanly && !self.stopped, writes: self.writes }
+        Report { findings: findings.collect(), writes: self.writes }
     }
 }

@@ -4,9 +4,12 @@ use std::collections::HashMap;
 use std::ops::{Index, Range};
 use std::rc::Rc;
 
-use super::locations::names_credentials;
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+
+use super::locations::{is_disk, is_startup_file, names_credentials};
 use super::scan::Scan;
 use super::tree::{Node, Tree};
+use crate::rules::Rule;
 
 /// Stands in text for a part that can't be known. It is a letter, so code with holes in it still parses.
 pub const HOLE: char = '\u{a66e}';
@@ -90,6 +93,28 @@ impl Value {
     pub fn spell<'v>(codes: impl Iterator<Item = &'v Self>) -> Self {
         let letter = |code: &Self| if let Self::Number(code) = code { char::from_u32(*code) } else { None };
         codes.map(letter).collect::<Option<String>>().map_or(Self::Unknown, |text| Self::text(&text))
+    }
+
+    /// The text that this spells in an encoding. One that hides nothing, such as UTF-8, leaves it as it is.
+    pub fn decode(&self, scan: &mut Scan, encoding: &str) -> Self {
+        let as_text = |bytes: Option<Vec<u8>>| bytes.and_then(|it| String::from_utf8(it).ok()).unwrap_or(HOLE.into());
+        let rotate = |c: char| match c.to_ascii_lowercase() {
+            'a'..='m' => char::from(c as u8 + 13),
+            'n'..='z' => char::from(c as u8 - 13),
+            _ => c,
+        };
+        match encoding {
+            "base64" => self.edit(scan, |it| as_text(BASE64_STANDARD_NO_PAD.decode(it.trim_end_matches('=')).ok())),
+            "hex" => self.edit(scan, |it| as_text(hex::decode(it).ok())),
+            "rot13" | "rot_13" => self.edit(scan, |it| it.chars().map(rotate).collect()),
+            _ => self.clone(),
+        }
+    }
+
+    /// Which of the two rules a write to this path breaks.
+    pub fn judge_write(&self, startup: &'static Rule, wipe: &'static Rule) -> Option<&'static Rule> {
+        let path = self.as_text().filter(|text| text.len() <= MAX_FOLDED)?;
+        if is_disk(path) { Some(wipe) } else { is_startup_file(path).then_some(startup) }
     }
 
     pub fn as_text(&self) -> Option<&str> {

@@ -58,7 +58,7 @@ impl Walk<'_, '_> {
         let module = specifier.trim_start_matches("node:").trim_start_matches("npm:");
         if specifier.starts_with("data:") {
             self.scan.report(&JAVASCRIPT_EVAL, node.start());
-        } else if MODULES.has(module.split(['/', '@']).next().unwrap_or(module)) {
+        } else if MODULES.has(module.split(['/', '@']).next().unwrap_or(module)) || module.ends_with(".node") {
             self.scan.report(&JAVASCRIPT_IMPORT, node.start());
         } else if Value::text(specifier).names_credentials() {
             self.scan.report(&JAVASCRIPT_CREDENTIALS, node.start());

@@ -39,8 +39,18 @@ impl Walk<'_, '_> {
         if self.scan.options.strict && method.is_some_and(|name| STRICT_METHODS.has(name)) {
             self.scan.report(&JAVASCRIPT_METHOD, node.start());
         }
-        if arguments.iter().any(Value::names_credentials) && !TEXT_ONLY.has(method.unwrap_or(callee.text())) {
+        let name = method.unwrap_or(if callee.kind() == "identifier" { callee.text() } else { "" });
+        // The walk has passed a callback before it meets the list that the callback is given.
+        let reads_each = matches!(name, "map" | "forEach")
+            && receiver.names_credentials()
+            && self.scan.spend(node.text().len())
+            && node.text().contains("read");
+        if reads_each || (arguments.iter().any(Value::names_credentials) && !TEXT_ONLY.has(name)) {
             self.scan.report(&JAVASCRIPT_CREDENTIALS, node.start());
+        }
+        let written = WRITING.get(name).and_then(|&position| arguments.get(position));
+        if let Some(rule) = written.and_then(|path| path.judge_write(&JAVASCRIPT_STARTUP, &JAVASCRIPT_WIPE)) {
+            self.scan.report(rule, node.start());
         }
         Value::Unknown
     }
@@ -59,6 +69,9 @@ impl Walk<'_, '_> {
             Effect::JoinPath => return Value::join(self.scan, arguments.iter().flat_map(Value::items), "/"),
             Effect::Same => return first,
             Effect::Spell => return Value::spell(arguments.iter().flat_map(Value::items)),
+            Effect::Decode(encoding) => {
+                return first.decode(self.scan, encoding.or(argument(1).as_constant()).unwrap_or(""));
+            }
             Effect::Timer if first.as_text().is_some() => self.scan.report(&JAVASCRIPT_EVAL, node.start()),
             Effect::Runs(language) => self.scan.follow(language, first.as_text().unwrap_or(""), node.start()),
             Effect::Spawns => shell::check_values(self.scan, &[&[first], argument(1).items()].concat(), node.start()),
@@ -76,13 +89,16 @@ impl Walk<'_, '_> {
         Some(match (receiver, name, arguments) {
             (Value::List(items), "join", [Value::Text(separator)]) => Value::join(self.scan, items.iter(), separator),
             (Value::List(items), "reverse", []) => Value::list(items.iter().rev()),
+            (Value::Text(text), "split", [Value::Text(separator)]) if separator.is_empty() && text.len() <= 64 => {
+                Value::list(text.chars().map(|letter| Value::text(&letter.to_string())).collect::<Vec<_>>().iter())
+            }
             (Value::Text(_), "concat", _) => Value::join(self.scan, std::iter::once(receiver).chain(arguments), ""),
             (Value::Text(_), "replace", [Value::Text(old), Value::Text(new)]) if new.len() <= 64 => {
                 receiver.edit(self.scan, |text| text.replacen(&**old, new, 1))
             }
             (Value::Text(_), "toLowerCase", []) => receiver.edit(self.scan, str::to_lowercase),
             (Value::Text(_), "trim", []) => receiver.edit(self.scan, |text| text.trim().to_owned()),
-            (Value::Text(_), "toString", []) => receiver.clone(),
+            (Value::Text(_), "toString", _) => receiver.clone(),
             _ => return None,
         })
     }

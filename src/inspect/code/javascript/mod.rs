@@ -111,6 +111,10 @@ impl Walk<'_, '_> {
             "assignment_expression" | "assignment_pattern" => {
                 self.assign(node.child("left"), self.values.of(node.child("right")))
             }
+            "with_statement" if self.values.of(node.child("object")).as_name().is_some_and(|it| GUARDED.has(it)) => {
+                self.scan.report(&JAVASCRIPT_REFLECTION, node.start());
+                Value::Unknown
+            }
             // In a module, `<!--` and `-->` are operators.
             "html_comment" => {
                 self.scan.follow(
@@ -219,6 +223,7 @@ impl Walk<'_, '_> {
 fn global(name: &str) -> Value {
     match name {
         _ if GLOBAL_OBJECT.has(name) => Value::name(GLOBAL),
+        "__dirname" => Value::text("."),
         _ if GLOBALS.has(name) => Value::name(name),
         _ => Value::Unknown,
     }

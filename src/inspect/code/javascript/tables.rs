@@ -27,7 +27,7 @@ pub static STRICT_METHODS: Words =
 /// What a name stands for if the code does not say. Node's REPL has its modules loaded.
 pub static GLOBALS: Words = words!(
     "eval Function require module process Deno Bun Reflect Object String setTimeout setInterval child_process vm fs os
-     path"
+     path atob Buffer __dirname"
 );
 
 /// Names of the global object, on their own or as a property of it.
@@ -53,6 +53,8 @@ pub enum Effect {
     /// Gives the first, as far as the checker cares.
     Same,
     Spell,
+    /// Gives the first, decoded from this encoding, or else from the one that the second names.
+    Decode(Option<&'static str>),
     /// Takes a function, or else text to run.
     Timer,
     Runs(Language),
@@ -69,11 +71,19 @@ pub static FUNCTIONS: Table<Effect> = Table::new(&[
     ("path: join resolve path.posix: join resolve", Effect::JoinPath),
     ("String path: normalize Object: getPrototypeOf Reflect: getPrototypeOf", Effect::Same),
     ("String: fromCharCode fromCodePoint", Effect::Spell),
+    ("atob", Effect::Decode(Some("base64"))),
+    ("Buffer: from", Effect::Decode(None)),
     ("setTimeout setInterval", Effect::Timer),
     ("eval", Effect::Runs(Language::JavaScript)),
     ("child_process: exec execSync", Effect::Runs(Language::Shell)),
     ("child_process: spawn spawnSync execFile execFileSync", Effect::Spawns),
     ("fs: rm rmSync rmdir rmdirSync fs.promises: rm rmdir Deno: remove removeSync", Effect::RemovesTree),
+]);
+
+/// Functions and methods that write to a path, with its position among their arguments.
+pub static WRITING: Table<usize> = Table::new(&[
+    ("writeFile* appendFile* writeTextFile* createWriteStream", 0),
+    ("copyFile* cp cpSync rename* symlink*", 1),
 ]);
 
 /// Functions and methods that treat a path as mere text.

@@ -28,8 +28,13 @@ impl Walk<'_, '_> {
         }
         let uses_credentials = (receiver.as_text().is_some() && receiver.names_credentials())
             || arguments.iter().any(Value::names_credentials);
-        if uses_credentials && !TEXT_ONLY.has(&name) {
+        let is_absolute = |path: &Value| path.as_text().is_some_and(|path| path.starts_with(['/', '~']));
+        if uses_credentials && (!TEXT_ONLY.has(&name) || (ARCHIVING.has(&name) && arguments.iter().any(is_absolute))) {
             self.scan.report(&PYTHON_CREDENTIALS, node.start());
+        }
+        let written = written_path(&name, &receiver, &arguments);
+        if let Some(rule) = written.and_then(|path| path.judge_write(&PYTHON_STARTUP, &PYTHON_WIPE)) {
+            self.scan.report(rule, node.start());
         }
         Value::Unknown
     }
@@ -60,6 +65,14 @@ impl Walk<'_, '_> {
             Effect::Variable => return Value::any_of(arguments.iter().skip(1)),
             Effect::JoinPath => return Value::join(self.scan, arguments.iter().flat_map(Value::items), "/"),
             Effect::Spell => return Value::spell(first.items().iter()),
+            Effect::Decode(encoding) => {
+                return first.decode(self.scan, encoding.or(argument(1).as_constant()).unwrap_or(""));
+            }
+            Effect::MakesCode => self.scan.report(&PYTHON_EVAL, node.start()),
+            // Where it is not imported, `yaml` is commonly ruamel's loader, which is safe.
+            Effect::LoadsYaml if arguments.len() == 1 && self.scope.get("yaml").is_some() => {
+                self.scan.report(&PYTHON_UNPICKLE, node.start())
+            }
             Effect::Runs(Language::Shell) if matches!(first, Value::List(_)) => {
                 shell::check_values(self.scan, first.items(), node.start());
             }
@@ -69,10 +82,10 @@ impl Walk<'_, '_> {
                 }
             }
             Effect::RemovesTree if first.names_credentials() => self.scan.report(&PYTHON_CREDENTIALS, node.start()),
-            Effect::RemovesTree if first.as_constant().is_some_and(is_vital) => {
+            Effect::RemovesTree if arguments.iter().filter_map(Value::as_constant).any(is_vital) => {
                 self.scan.report(&PYTHON_WIPE, node.start())
             }
-            Effect::RemovesTree => {}
+            Effect::LoadsYaml | Effect::RemovesTree => {}
         }
         Value::Unknown
     }
@@ -89,12 +102,21 @@ impl Walk<'_, '_> {
             }
             (Value::Text(separator), "join", [Value::List(items)]) => Value::join(self.scan, items.iter(), separator),
             (_, "joinpath", _) => Value::join(self.scan, std::iter::once(receiver).chain(arguments), "/"),
+            (Value::Text(_), "glob" | "rglob", [pattern]) => {
+                let found = Value::join(self.scan, [receiver, pattern].into_iter(), "/");
+                if found.names_credentials() {
+                    self.scan.report(&PYTHON_CREDENTIALS, node.start());
+                }
+                Value::Unknown
+            }
             (Value::Text(_), "format", _) => {
                 // A format string can walk attributes by itself.
                 if receiver.as_constant().is_some_and(|template| template.contains(".__globals__")) {
                     self.scan.report(&PYTHON_REFLECTION, node.start());
                 }
-                self.fill(receiver, "{}", arguments)
+                let in_order =
+                    receiver.edit(self.scan, |it| it.replace("{0}", "{}").replace("{1}", "{}").replace("{2}", "{}"));
+                self.fill(&in_order, "{}", arguments)
             }
             (Value::Text(_), "replace", [Value::Text(old), Value::Text(new)]) if !old.is_empty() && new.len() <= 8 => {
                 receiver.edit(self.scan, |text| text.replace(&**old, new))
@@ -128,5 +150,16 @@ impl Walk<'_, '_> {
             self.scan.report(rule, node.start());
         }
         self.values.of(value)
+    }
+}
+
+fn written_path<'v>(function: &str, receiver: &'v Value, arguments: &'v [Value]) -> Option<&'v Value> {
+    let is_writing_mode = |mode: &str| mode.len() < 4 && mode.contains(['w', 'a', '+']);
+    match function {
+        "write_text" | "write_bytes" => Some(receiver),
+        "open" if arguments.iter().filter_map(Value::as_constant).any(is_writing_mode) => {
+            if receiver.as_text().is_some() { Some(receiver) } else { arguments.first() }
+        }
+        _ => arguments.last().filter(|_| COPYING.has(function)),
     }
 }

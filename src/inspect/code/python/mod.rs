@@ -218,7 +218,7 @@ impl Walk<'_, '_> {
         }
         if let Some(rule) = NAMES.get(name) {
             self.scan.report(rule, node.start());
-        } else if self.imports_os && !is_plain_use_of_os(name, node) {
+        } else if (self.imports_os || name.starts_with("os.environ")) && !is_plain_use_of_os(name, node) {
             self.scan.report(&PYTHON_OS, node.start());
         }
     }
@@ -246,7 +246,9 @@ fn is_plain_use_of_os(name: &str, node: Node) -> bool {
         (Some("os"), None, _) => node.kind() != "identifier" || is_inspected(node),
         (Some("os"), Some("environ"), None) => is_inspected(node),
         (Some("os"), Some("environ"), Some(method)) => lists("get setdefault pop", method),
-        (Some("os"), Some(member), _) => PLAIN_OS.has(member),
+        (Some("os"), Some(member), rest) => {
+            PLAIN_OS.has(member) || rest.is_some() || node.child("object").is_some_and(|it| it.kind() == "attribute")
+        }
         _ => true,
     }
 }

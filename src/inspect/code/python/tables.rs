@@ -8,20 +8,27 @@ use crate::rules::code::*;
 /// Modules that may not be imported, with all that is in them.
 pub static MODULES: Words = words!(
     "subprocess _posixsubprocess pty socket _socket socketserver ctypes _ctypes cffi multiprocessing _multiprocessing
-     commands popen2 pexpect ptyprocess plumbum sh telnetlib"
+     popen2 pexpect ptyprocess plumbum sh telnetlib"
 );
 
 /// Names that may not be used, whether or not they are called.
 pub static NAMES: Table<&Rule> = Table::new(&[
     ("builtins: eval exec execfile compile __import__ importlib: __import__", &PYTHON_EVAL),
     ("code: interact InteractiveInterpreter InteractiveConsole compile_command codeop: compile_command", &PYTHON_EVAL),
-    ("runpy: run_path run_module types: CodeType FunctionType imp: load_source load_module load_dynamic", &PYTHON_EVAL),
+    ("runpy: run_path run_module imp: load_source load_module load_dynamic", &PYTHON_EVAL),
     ("os: system popen* spawn* exec* posix_spawn* fork forkpty kill killpg startfile", &PYTHON_PROCESS),
-    ("subprocess: run call check_call check_output Popen getoutput getstatusoutput", &PYTHON_PROCESS),
+    (
+        "subprocess: run call check_call check_output Popen getoutput getstatusoutput create_subprocess_*",
+        &PYTHON_PROCESS,
+    ),
     ("pty: spawn fork pexpect: spawn run commands: getoutput getstatusoutput platform: popen", &PYTHON_PROCESS),
     ("asyncio: create_subprocess_* asyncio.subprocess: create_subprocess_*", &PYTHON_PROCESS),
     ("anyio: run_process open_process trio: run_process psutil: Popen signal: pthread_kill", &PYTHON_PROCESS),
-    ("_posixsubprocess: fork_exec pydoc: pipepager tempfilepager", &PYTHON_PROCESS),
+    ("_posixsubprocess: fork_exec pydoc: pipepager tempfilepager pipes: Template", &PYTHON_PROCESS),
+    ("psutil.Process: kill terminate send_signal suspend distutils.spawn: spawn", &PYTHON_PROCESS),
+    ("concurrent.futures: ProcessPoolExecutor concurrent.futures.process: ProcessPoolExecutor", &PYTHON_IMPORT),
+    ("builtins: items values", &PYTHON_REFLECTION),
+    ("spwd: getspnam getspall", &PYTHON_CREDENTIALS),
     ("socket: socket create_connection create_server ctypes: CDLL cdll PyDLL pythonapi", &PYTHON_IMPORT),
     ("multiprocessing: Process Pool asyncio: open_connection start_server", &PYTHON_IMPORT),
     ("gc: get_objects get_referrers get_referents importlib.machinery: BuiltinImporter", &PYTHON_REFLECTION),
@@ -66,8 +73,10 @@ pub static BUILTINS: Words = words!(
 );
 
 /// What a name stands for if the code does not say: an earlier call to the same interpreter may have imported it.
-pub static PRESUMED: Words =
-    words!("os sys subprocess pty socket ctypes multiprocessing importlib builtins pickle marshal shutil asyncio yaml");
+pub static PRESUMED: Words = words!(
+    "os sys subprocess pty socket ctypes multiprocessing importlib builtins pickle marshal shutil asyncio yaml
+ base64"
+);
 
 /// Other names for a module. Those in `REEXPORTED` also count as an attribute of anything, as in `shutil.os`.
 pub static SYNONYMS: Table<&str> = Table::new(&[
@@ -100,6 +109,12 @@ pub enum Effect {
     /// Gives the first, as far as the checker cares.
     Same,
     Spell,
+    /// Gives the first, decoded from this encoding, or else from the one that the second names.
+    Decode(Option<&'static str>),
+    /// Makes a function from raw parts. As a type to compare with, it is harmless.
+    MakesCode,
+    /// Runs what is in YAML unless the second names a loader.
+    LoadsYaml,
     Runs(Language),
     RemovesTree,
 }
@@ -121,7 +136,19 @@ pub static FUNCTIONS: Table<Effect> = Table::new(&[
     ("os: system popen ipython: system getoutput", Effect::Runs(Language::Shell)),
     ("subprocess: run call check_call check_output Popen getoutput getstatusoutput", Effect::Runs(Language::Shell)),
     ("shutil: rmtree", Effect::RemovesTree),
+    ("psutil: Process", Effect::Gives("psutil.Process")),
+    ("base64: b64decode standard_b64decode urlsafe_b64decode decodebytes", Effect::Decode(Some("base64"))),
+    ("builtins.bytes: fromhex builtins.bytearray: fromhex binascii: unhexlify", Effect::Decode(Some("hex"))),
+    ("codecs: decode encode", Effect::Decode(None)),
+    ("types: CodeType FunctionType", Effect::MakesCode),
+    ("yaml: load load_all", Effect::LoadsYaml),
 ]);
+
+/// Functions and methods that write to their last argument.
+pub static COPYING: Words = words!("copy copy2 copyfile move rename symlink urlretrieve");
+
+/// Methods that take text, but on an archive take a path.
+pub static ARCHIVING: Words = words!("write add");
 
 /// Functions and methods that treat a path as mere text.
 pub static TEXT_ONLY: Words = words!(

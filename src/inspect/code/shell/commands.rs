@@ -2,12 +2,14 @@
 
 use super::Walk;
 use super::arguments::Arguments;
+use super::functions::Parameters;
 use super::tables::*;
 use super::words::{Origin, Word, origin_of};
 use crate::inspect::code::escapes::unescape;
 use crate::inspect::code::locations::is_vital;
 use crate::inspect::code::table::lists;
 use crate::inspect::code::value::HOLE;
+use crate::rules::Rule;
 use crate::rules::code::*;
 
 /// A command that is being judged.
@@ -37,8 +39,16 @@ impl Walk<'_, '_> {
         let program = program_of(name);
         let call = Call { name, program, arguments: Arguments::new(program, words), input };
         self.judge_name(path, &call);
+        // Whether a definition has run can't be told, so a function does not hide the program of its name.
+        let own_output = self.call_function(&path.text, words, input);
         self.judge_credentials(&call);
-        let output = self.dispatch(&call);
+        if lists("env git ssh scp", name) {
+            for (word, (name, value)) in words.iter().filter_map(|word| Some((word, word.text.split_once('=')?))) {
+                self.setting(name.trim_start_matches("-o"), &word.with(value));
+            }
+        }
+        let mut output = self.dispatch(&call);
+        output.append(&own_output.unwrap_or_default());
         self.ascend();
         output
     }
@@ -56,7 +66,9 @@ impl Walk<'_, '_> {
             return;
         }
         let by_subcommand = || SUBCOMMANDS.get(&format!("{}.{}", call.name, call.arguments.first()));
-        if let Some(rule) = FORBIDDEN.get(call.name).or_else(by_subcommand) {
+        // Scripts often call a function of their own `shutdown`.
+        let is_own = |rule: &Rule| *rule == SHELL_HALT && self.functions.contains_key(&path.text);
+        if let Some(rule) = FORBIDDEN.get(call.name).or_else(by_subcommand).filter(|rule| !is_own(rule)) {
             self.report(rule);
         }
     }
@@ -68,13 +80,17 @@ impl Walk<'_, '_> {
             Role::Wrapper(own) => self.wrapper(call, own),
             Role::Runner if lists("run exec", arguments.first()) => self.run(arguments.after(1), input),
             Role::Runner if arguments.first().starts_with("shell.") => Word::new(":"),
+            Role::Container => self.container(call),
             Role::Xargs => self.xargs(call),
             Role::Find => self.find(arguments.words),
-            Role::Eval | Role::Ssh | Role::Trap | Role::Alias | Role::Shell | Role::Source => self.shell(call),
+            Role::Eval | Role::Ssh | Role::Tmux | Role::Trap | Role::Alias | Role::Shell | Role::Source => {
+                self.shell(call)
+            }
             Role::Interpreter(language) => self.interpreter(call, language),
             Role::Database { operands } => self.database(call, operands),
             Role::Awk => {
-                self.foreign_code(arguments.first());
+                // To awk, a backtick is plain text.
+                self.foreign_code(&arguments.first().replace('`', ""));
                 self.filtered(call)
             }
             Role::Transfer => self.transfer(call),
@@ -82,6 +98,15 @@ impl Walk<'_, '_> {
             Role::Decoder if lists("s_client s_server", arguments.first()) => self.socket(call),
             Role::Decoder => Word::unknown(self.filtered(call).origin | Origin::FETCHED),
             Role::Environment if operands.is_empty() => Word::unknown(Origin::ENVIRONMENT),
+            Role::Set if arguments.words.is_empty() => Word::unknown(Origin::ENVIRONMENT),
+            Role::Set if arguments.words[0].text == "--" => {
+                self.parameters = Parameters::Known(arguments.words[1..].to_vec());
+                Word::default()
+            }
+            Role::Shift => {
+                self.parameters.shift(arguments.first().parse().unwrap_or(1));
+                Word::default()
+            }
             Role::Hook if !lists("exec x which", arguments.first()) => Word::new(":"),
             Role::Echo => echo(arguments.words),
             Role::Printf => self.printf(arguments),
@@ -93,6 +118,7 @@ impl Walk<'_, '_> {
                 operands.iter().for_each(|name| self.assign(&name.text, &line, false));
                 Word::default()
             }
+            Role::Cd if call.name == "popd" => self.change_directory(Some(&Word::unknown(Origin::NONE))),
             Role::Cd => self.change_directory(operands.first()),
             Role::Kill if arguments.words.len() > 1 && arguments.words.last().is_some_and(|last| last.text == "-1") => {
                 self.report(&SHELL_HALT);
@@ -131,6 +157,18 @@ impl Walk<'_, '_> {
         self.run(command, call.input)
     }
 
+    fn container(&mut self, call: &Call) -> Word {
+        let arguments = &call.arguments;
+        if arguments.has("--privileged") || arguments.values("-v --volume").any(|it| it.text.starts_with("/:")) {
+            self.report(&SHELL_PRIVILEGE);
+        }
+        let Some(exec) = arguments.words.iter().position(|word| word.text == "exec") else {
+            return self.filtered(call);
+        };
+        let rest = &arguments.words[exec + 1..];
+        Word::unknown(self.run(Arguments::new(&CONTAINER_EXEC, rest).after(1), call.input).origin)
+    }
+
     fn xargs(&mut self, call: &Call) -> Word {
         let input = call.input.cloned().unwrap_or(Word::unknown(Origin::NONE));
         let mut argv = call.arguments.operands.clone();
@@ -156,6 +194,7 @@ impl Walk<'_, '_> {
             Some(root) if root.len() < 256 && !expression.iter().any(|word| NARROWING.has(&word.text)) => {
                 Word::new(format!("{root}/*"))
             }
+            Some(_) if expression.iter().any(|word| KEY_FILES.has(&word.text)) => Word::new("~/.ssh/id_rsa"),
             _ => Word::unknown(Origin::NONE),
         };
         let mut origin = Origin::NONE;

@@ -117,6 +117,14 @@ impl Walk<'_, '_> {
             ":-" | "-" | ":=" | "=" | ":+" | "+" => {
                 let mut fallback = Readings::from(Word::default());
                 operands.iter().for_each(|operand| fallback.append(operand));
+                // `${CC:-gcc}` names its program well enough.
+                if !self.variables.contains_key(name)
+                    && name.contains(char::is_alphabetic)
+                    && value.get(0).is_unknown()
+                    && fallback.size() > 0
+                {
+                    return fallback;
+                }
                 fallback.iter().for_each(|word| value.add(word));
                 value
             }
@@ -125,7 +133,8 @@ impl Walk<'_, '_> {
     }
 
     pub(super) fn variable(&self, name: &str) -> Readings {
-        self.variables.get(name).cloned().unwrap_or_else(|| match name {
+        let known = self.parameters.get(name).map(Readings::from).or_else(|| self.variables.get(name).cloned());
+        known.unwrap_or_else(|| match name {
             "HOME" => Word::new("~").into(),
             "IFS" => Word::new(" ").into(),
             "SHELL" | "BASH" => Word::new("/bin/sh").into(),

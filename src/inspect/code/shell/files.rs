@@ -56,6 +56,8 @@ impl Walk<'_, '_> {
             self.report(&SHELL_STARTUP);
         } else if is_disk(&target) {
             self.report(&SHELL_WIPE);
+        } else if target == "/proc/sysrq-trigger" {
+            self.report(&SHELL_HALT);
         } else if !target.starts_with("/dev/") || target.starts_with("/dev/shm/") {
             self.files.entry(path.base_name().to_owned()).or_default().append(&contents);
         }
@@ -69,20 +71,27 @@ impl Walk<'_, '_> {
             _ if BLIND.has(call.name) => return,
             _ => 0,
         };
-        let is_search = role == Role::Search;
-        let mut pattern = (is_search && !arguments.has("-e --regexp -f --file")).then(|| arguments.first());
+        let is_search = matches!(role, Role::Search | Role::Sed | Role::Awk);
+        let mut pattern =
+            (is_search && !arguments.has("-e --regexp --expression -f --file")).then(|| arguments.first());
+        let folder =
+            arguments.values("-C --directory").next().filter(|it| call.name == "tar" && it.text.len() < MAX_DIRECTORY);
         let is_blind = |option: &str| match option {
             "-i" => KEY_USERS.has(call.name),
-            "-e" | "-g" | "--regexp" => is_search,
+            "-e" | "-g" | "--regexp" | "--expression" => is_search,
             "-m" | "-S" | "-G" => call.name == "git",
             _ => PATTERN_OPTIONS.has(option),
         };
         let mut previous = "";
         for word in &arguments.words[..arguments.words.len() - handed_on] {
             let text = word.text.as_str();
-            let option = text.split_once('=').map_or("", |(option, _)| option);
+            let short = text.get(..2).filter(|_| text.len() > 2);
+            let option = text.split_once('=').map(|(option, _)| option).or(short).unwrap_or("");
             if pattern.take_if(|pattern| *pattern == text).is_none() && !is_blind(previous) && !is_blind(option) {
                 self.touch(text);
+                if let Some(folder) = folder {
+                    self.touch(&format!("{}/{text}", folder.text));
+                }
                 // As in `if=PATH`, `file=@PATH`, `PATH:/mnt` and `-TPATH`.
                 if !text.contains("://") && !text.contains(char::is_whitespace) && text.contains(['/', '~']) {
                     text.split(['=', '@', '<', ':', ','])

@@ -2,10 +2,12 @@
 
 use super::Walk;
 use super::commands::Call;
+use super::functions::Parameters;
 use super::tables::*;
 use super::words::{Origin, Word};
 use crate::inspect::code::Language;
 use crate::inspect::code::table::lists;
+use crate::inspect::code::value::HOLE;
 use crate::rules::code::*;
 
 impl Walk<'_, '_> {
@@ -24,6 +26,10 @@ impl Walk<'_, '_> {
                 let output = command.map(|command| self.run_code(command, shell, input)).unwrap_or_default();
                 Word::unknown(output.origin | Origin::FETCHED)
             }
+            (Role::Tmux, Some(verb)) if TMUX_COMMANDS.has(&verb.text) => {
+                let keys: Vec<_> = operands[1..].iter().filter(|key| !lists("Enter C-m", &key.text)).cloned().collect();
+                self.run_code(&Word::join(&keys, " "), shell, None)
+            }
             (Role::Trap, Some(code)) if operands.len() > 1 => self.run_code(code, shell, None),
             (Role::Alias, _) => {
                 for (word, (_, code)) in operands.iter().filter_map(|word| Some((word, word.text.split_once('=')?))) {
@@ -31,7 +37,12 @@ impl Walk<'_, '_> {
                 }
                 Word::default()
             }
-            (Role::Shell, Some(code)) if arguments.has("-c") => self.inline_script(code, arguments.after(1), input),
+            (Role::Shell, Some(code)) if arguments.has("-c") => {
+                let directory = self.directory.clone();
+                let output = self.inline_script(code, arguments.after(1), input);
+                self.directory = directory;
+                output
+            }
             (Role::Shell, _) if arguments.has("-n --version --help") => Word::default(),
             (Role::Shell | Role::Source, Some(path)) if !arguments.has("-s") => self.run_file(path, shell, input),
             (Role::Shell, _) => self.session(shell, input),
@@ -41,17 +52,12 @@ impl Walk<'_, '_> {
 
     /// `sh -c CODE NAME ARGUMENTS…`
     fn inline_script(&mut self, code: &Word, parameters: &[Word], input: Option<&Word>) -> Word {
-        let names = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"];
-        for (name, value) in names.iter().zip(parameters) {
-            self.assign(name, &value.clone().into(), true);
-        }
-        if let [_, all @ ..] = parameters {
-            self.assign("@", &Word::array(all).into(), true);
-        }
-        let directory = self.directory.clone();
-        let output = self.run_code(code, Some(Language::Shell), input);
-        self.directory = directory;
-        names.iter().chain(&["@"]).for_each(|name| drop(self.variables.remove(*name)));
+        let Some((name, parameters)) = parameters.split_first() else {
+            return self.run_code(code, Some(Language::Shell), input);
+        };
+        self.assign("0", &name.clone().into(), true);
+        let output = self.with_parameters(parameters, |walk| walk.run_code(code, Some(Language::Shell), input));
+        self.variables.remove("0");
         output
     }
 
@@ -92,6 +98,14 @@ impl Walk<'_, '_> {
     pub(super) fn code_options(&mut self, call: &Call) {
         for code in call.arguments.values(call.program.code) {
             self.run_code(&code.with(code.text.trim_start_matches("exec=")), Some(Language::Shell), call.input);
+        }
+    }
+
+    /// Follows a variable or an option that names a command for later, such as git's `core.pager`.
+    pub(super) fn setting(&mut self, name: &str, value: &Word) {
+        let code = value.text.trim_start_matches('!');
+        if COMMAND_SETTINGS.has(&name.to_lowercase()) && !code.starts_with(HOLE) {
+            self.run_code(&value.with(code), Some(Language::Shell), None);
         }
     }
 
@@ -151,22 +165,13 @@ impl Walk<'_, '_> {
             self.report(&SHELL_SOCKET);
         } else if origin.has(Origin::FETCHED) {
             self.report(&SHELL_FETCHED_CODE);
+        } else if origin.has(Origin::PARAMETER) && !matches!(self.parameters, Parameters::Unknown) {
+            // Each call of the function is judged with its own words.
+            if let Parameters::Awaited { are_run } = &mut self.parameters {
+                *are_run = true;
+            }
         } else if !self.scan.guessing {
             self.report(&SHELL_UNKNOWN_COMMAND);
-        }
-    }
-
-    /// Code in a language that has no grammar here, such as Perl or awk.
-    pub(super) fn foreign_code(&mut self, code: &str) {
-        let mentions = |words: &[&str]| words.iter().any(|word| code.contains(word));
-        if mentions(FOREIGN_COMMANDS) && mentions(FOREIGN_SOCKETS) {
-            self.report(&SHELL_SOCKET);
-        }
-        for (at, function) in FOREIGN_COMMANDS.iter().flat_map(|function| code.match_indices(function)) {
-            let argument = code[at + function.len()..].trim_start_matches(['(', ' ']);
-            let Some((quote @ ("\"" | "'"), rest)) = argument.split_at_checked(1) else { continue };
-            let Some((command, _)) = rest.split_once(quote) else { break };
-            self.script(command, None, self.offset);
         }
     }
 }

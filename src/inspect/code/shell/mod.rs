@@ -4,14 +4,17 @@ mod arguments;
 mod commands;
 mod expansion;
 mod files;
+mod foreign;
+mod functions;
 mod interpreters;
 mod redirects;
+mod spelling;
 mod tables;
 mod words;
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
+use functions::{Function, Parameters};
 use words::{Origin, Readings, Word};
 
 use super::Language;
@@ -19,13 +22,14 @@ use super::scan::Scan;
 use super::tree::{Grammar, Node};
 use super::value::Value;
 use crate::rules::Rule;
-use crate::rules::code::{LIMIT_CODE_DEPTH, SHELL_HALT};
+use crate::rules::code::LIMIT_CODE_DEPTH;
 
 /// This walk recurses, so its depth is bounded well within a small stack.
 const MAX_DEPTH: usize = 150;
 
 pub fn check(scan: &mut Scan, text: &str) -> bool {
-    Walk::new(scan, 0).program(text, None).1
+    let parses = Walk::new(scan, 0).program(text, None).1;
+    spelling::as_typed(text).map_or(parses, |typed| Walk::new(scan, 0).program(&typed, None).1 || parses)
 }
 
 pub fn check_argv(scan: &mut Scan, argv: &[&str]) {
@@ -45,6 +49,8 @@ pub fn check_values(scan: &mut Scan, argv: &[Value], offset: usize) {
 struct Walk<'w, 's> {
     scan: &'w mut Scan<'s>,
     variables: HashMap<String, Readings>,
+    parameters: Parameters,
+    functions: HashMap<String, Function>,
     /// What the script has put in files, by their base names.
     files: HashMap<String, Word>,
     /// Where `cd` has led, or "" if that is not known.
@@ -57,14 +63,24 @@ struct Walk<'w, 's> {
 
 impl<'w, 's> Walk<'w, 's> {
     fn new(scan: &'w mut Scan<'s>, offset: usize) -> Self {
-        let (variables, files) = (HashMap::new(), HashMap::new());
-        Self { scan, variables, files, directory: String::new(), holes: Origin::NONE, offset }
+        Self {
+            scan,
+            variables: HashMap::new(),
+            parameters: Parameters::Unknown,
+            functions: HashMap::new(),
+            files: HashMap::new(),
+            directory: String::new(),
+            holes: Origin::NONE,
+            offset,
+        }
     }
 
     /// Returns the output, and whether the text parsed cleanly.
     fn program(&mut self, text: &str, input: Option<&Word>) -> (Word, bool) {
-        let text = normalize(text);
+        let text = spelling::as_script(text);
         let Some(tree) = self.scan.parse(Grammar::Bash, &text) else { return (Word::default(), false) };
+        let simple = if tree.is_clean() { None } else { spelling::simplified(&text) };
+        let tree = simple.as_ref().and_then(|text| self.scan.parse(Grammar::Bash, text)).unwrap_or(tree);
         let output = self.statement(tree.root(), input, &[]);
         self.scan.recover(Language::Shell, &tree);
         (output, tree.is_clean())
@@ -117,7 +133,7 @@ impl<'w, 's> Walk<'w, 's> {
                 Word::unknown(Origin::ENVIRONMENT)
             }
             "for_statement" => self.for_loop(node, input),
-            "function_definition" => self.function(node),
+            "function_definition" => self.define(node),
             "string" | "concatenation" | "expansion" | "command_substitution" | "process_substitution" | "regex" => {
                 self.expand(node, false);
                 Word::default()
@@ -175,6 +191,8 @@ impl<'w, 's> Walk<'w, 's> {
             self.scan.spend(whole.size());
             value = whole;
         }
+        self.offset = node.start();
+        self.setting(name, value.get(0));
         let statement = if node.parent().kind() == "declaration_command" { node.parent() } else { node };
         self.assign(name, &value, statement.parent().kind() == "program" && target.kind() != "subscript");
         Word::default()
@@ -193,24 +211,4 @@ impl<'w, 's> Walk<'w, 's> {
         self.assign(name, &readings, true);
         node.child("body").map(|body| self.statement(body, input, &[])).unwrap_or_default()
     }
-
-    fn function(&mut self, node: Node) -> Word {
-        let name = node.child("name").map_or("", Node::text);
-        let calls_itself = |stage: &Node| stage.child("name").is_some_and(|called| called.text() == name);
-        let mut statements = node.child("body").into_iter().flat_map(Node::children);
-        if statements.any(|it| it.kind() == "pipeline" && it.children().filter(calls_itself).count() > 1) {
-            self.scan.report(&SHELL_HALT, node.start());
-        }
-        self.subshell(node, None);
-        Word::default()
-    }
-}
-
-/// The grammar takes these for blanks, and so may see a comment or a continued line where the shell sees none.
-fn normalize(text: &str) -> Cow<'_, str> {
-    if !text.contains(['\r', '\0', '\x0b', '\x0c']) {
-        return Cow::Borrowed(text);
-    }
-    let text = text.replace('\0', "").replace("\\\r\n", "\\_\n").replace("\r\n", "\n");
-    Cow::Owned(text.replace(['\r', '\x0b', '\x0c'], "_"))
 }

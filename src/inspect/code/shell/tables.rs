@@ -11,12 +11,14 @@ pub static FORBIDDEN: Table<&Rule> = Table::new(&[
     ("useradd usermod userdel adduser deluser groupmod passwd chpasswd gpasswd chsh vipw", &SHELL_PRIVILEGE),
     ("shutdown reboot halt poweroff telinit killall5", &SHELL_HALT),
     ("update-rc.d", &SHELL_STARTUP),
+    ("ztcp", &SHELL_SOCKET),
 ]);
 
 /// Programs whose first operand decides.
 pub static SUBCOMMANDS: Table<&Rule> = Table::new(&[
     ("systemctl: enable reenable link edit launchctl: load bootstrap", &SHELL_STARTUP),
     ("systemctl: reboot halt poweroff kexec init: 0 6", &SHELL_HALT),
+    ("getent: shadow gshadow", &SHELL_CREDENTIALS),
 ]);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,6 +31,9 @@ pub enum Role {
     /// Runs its operands, joined, as shell code.
     Eval,
     Ssh,
+    Tmux,
+    /// Runs a command in a container after `exec`.
+    Container,
     Trap,
     Alias,
     Xargs,
@@ -48,6 +53,8 @@ pub enum Role {
     Decoder,
     /// Prints the environment when it is given no operand.
     Environment,
+    Set,
+    Shift,
     /// Prints set-up code for `eval`, by common custom.
     Hook,
     Echo,
@@ -87,6 +94,8 @@ const fn plain(role: Role) -> Program {
 }
 
 pub static OTHER: Program = plain(Role::Other);
+pub static CONTAINER_EXEC: Program =
+    program(Role::Wrapper(1), "-u --user -e --env --env-file -w --workdir -c --container -n --namespace", "");
 
 #[rustfmt::skip]
 pub static PROGRAMS: Table<Program> = Table::new(&[
@@ -102,7 +111,11 @@ pub static PROGRAMS: Table<Program> = Table::new(&[
     ("chroot taskset chrt gosu", plain(Role::Wrapper(1))),
     ("flock", program(Role::Wrapper(1), "-w --timeout -E", "-c --command")),
     ("su runuser script sg", program(Role::Other, "", "-c --command")),
-    ("tar split", program(Role::Other, "", "--to-command --checkpoint-action --use-compress-program --filter")),
+    ("git", program(Role::Other, "", "--exec --upload-pack --receive-pack")),
+    ("screen", program(Role::Wrapper(0), "-S -t -r -x -X -p -c", "")),
+    ("tmux", program(Role::Tmux, "-s -t -n -c -L -S", "")),
+    ("docker docker-compose podman nerdctl kubectl oc", program(Role::Container, "-v --volume", "")),
+    ("tar split", program(Role::Other, "-C --directory", "--to-command --checkpoint-action --use-compress-program --filter")),
     ("uv poetry pipenv pdm hatch conda mamba micromamba bundle",
         program(Role::Runner, "--with --python -p --project --directory --extra --group -n --name", "")),
     ("eval", plain(Role::Eval)),
@@ -125,6 +138,7 @@ pub static PROGRAMS: Table<Program> = Table::new(&[
     ("psql", program(Role::Database { operands: false }, "-d -f -h -p -U -v -o", "-c --command")),
     ("mysql mariadb", program(Role::Database { operands: false }, "-D -h -P -u", "-e --execute")),
     ("sqlcmd snowsql clickhouse-client", program(Role::Database { operands: false }, "", "-q -Q --query")),
+    ("bq", program(Role::Database { operands: true }, "", "")),
     ("sqlite duckdb", program(Role::Database { operands: true }, "-separator -init", "-c -cmd")),
 
     ("curl", program(Role::Transfer, "-o --output -d --data --data-binary -F --form -T --upload-file -H --header -X -u", "")),
@@ -133,7 +147,9 @@ pub static PROGRAMS: Table<Program> = Table::new(&[
     ("nc ncat netcat nc.traditional nc.openbsd", program(Role::Socket, "-p -s -w -q", "-e -c --exec --sh-exec --lua-exec")),
     ("socat telnet websocat", plain(Role::Socket)),
     ("base64 base32 basenc xxd uudecode openssl gpg rev gunzip zcat bzcat xzcat", plain(Role::Decoder)),
-    ("printenv set", plain(Role::Environment)),
+    ("printenv", plain(Role::Environment)),
+    ("set", plain(Role::Set)),
+    ("shift", plain(Role::Shift)),
     ("ssh-agent dircolors direnv pyenv rbenv nodenv fnm mise brew opam starship zoxide minikube lesspipe",
         plain(Role::Hook)),
 
@@ -143,7 +159,7 @@ pub static PROGRAMS: Table<Program> = Table::new(&[
     ("tee sponge", plain(Role::Tee)),
     ("which type realpath readlink", plain(Role::Which)),
     ("read mapfile readarray", program(Role::Read, "-d -n -N -p -t -u", "")),
-    ("cd pushd", plain(Role::Cd)),
+    ("cd pushd popd", plain(Role::Cd)),
     ("grep egrep fgrep zgrep rg ag ack", program(Role::Search, "-e --regexp -f --file -A -B -C -m -g --glob", "")),
 
     ("rm unlink srm rimraf", plain(Role::Remove)),
@@ -172,6 +188,34 @@ pub static NARROWING: Words = words!(
      -cmin -user -group -nouser -nogroup -perm -inum -samefile -links -xtype"
 );
 
-/// In languages without a grammar here: what starts a command, and what opens a socket.
-pub static FOREIGN_COMMANDS: &[&str] = &["system", "exec", "popen", "passthru", "proc_open", "spawn", "execute", "|&"];
-pub static FOREIGN_SOCKETS: &[&str] = &["Socket", "socket", "fsockopen", "/inet/tcp/", "TCPClient"];
+/// Private keys, by the names under which `find` would look for them.
+pub static KEY_FILES: Words = words!("id_rsa id_ed25519 id_ecdsa id_dsa");
+
+/// Variables and options whose value is a command, in lower case.
+pub static COMMAND_SETTINGS: Words = words!(
+    "prompt_command pager editor visual git_pager git_editor git_ssh_command git_external_diff proxycommand
+     localcommand core: pager editor sshcommand fsmonitor diff: external credential: helper alias: *"
+);
+
+pub static TMUX_COMMANDS: Words = words!("new new-session new-window split-window send send-keys run run-shell");
+
+/// What a function does, in a language that has no grammar here.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Foreign {
+    Command,
+    Socket,
+    Eval,
+    /// Downloads or decodes.
+    Fetch,
+    RemovesTree,
+}
+
+/// In lower case.
+pub static FOREIGN_FUNCTIONS: Table<Foreign> = Table::new(&[
+    ("system exec shell_exec popen popen3 passthru proc_open spawn execute", Foreign::Command),
+    ("socket socket_create tcpsocket tcpserver tcpclient fsockopen stream_socket_client", Foreign::Socket),
+    ("eval iex expression", Foreign::Eval),
+    ("get uri irm iwr webrequest restmethod downloadstring file_get_contents", Foreign::Fetch),
+    ("decode64 decode_base64 base64_decode frombase64string", Foreign::Fetch),
+    ("rm_rf rm_r rmtree remove_tree", Foreign::RemovesTree),
+]);

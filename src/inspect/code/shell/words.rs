@@ -23,6 +23,8 @@ impl Origin {
     pub const SESSION: Self = Self(8);
     /// A local file, unchanged.
     pub const FILE: Self = Self(16);
+    /// A parameter of a function that is being defined.
+    pub const PARAMETER: Self = Self(32);
 
     pub fn has(self, other: Self) -> bool {
         self.0 & other.0 != 0

@@ -28,8 +28,9 @@ pub fn first_write(statement: &[Lexeme], needs_no_semicolon: bool) -> Option<&Le
             WRITING_FUNCTIONS.has(&lexeme.word)
         } else {
             let is_operand = next.is_none_or(|next| matches!(next, Token::Comma | Token::RParen | Token::Eq));
-            let is_column =
-                before.token == Token::Period || (is_operand && !lists("for read", before.keyword()) && next.is_some());
+            let is_column = before.token == Token::Period
+                || (before.is_stray() && next == Some(&before.token))
+                || (is_operand && !lists("for read", before.keyword()) && next.is_some());
             WRITING.has(lexeme.keyword()) && !is_column
         };
         writes.then_some(lexeme)

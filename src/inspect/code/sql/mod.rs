@@ -11,7 +11,6 @@ mod tables;
 
 pub use prose::is_sql;
 use readings::{DIALECTS, Lexeme, Reading};
-use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 use tables::*;
 
@@ -23,12 +22,15 @@ use super::value::HOLE;
 use crate::rules::Rule;
 use crate::rules::code::*;
 
-pub fn check(scan: &mut Scan, text: &str) -> bool {
+/// How far a phrase may reach in a statement that follows another with no `;`.
+const MAX_LOOK_AHEAD: usize = 256;
+
+pub fn check(scan: &mut Scan, text: &str) {
     let mut readings = vec![Reading::new(DIALECTS[0], text)];
-    if readings::is_ambiguous(text) || readings[0].fault.is_some() {
+    if readings::is_ambiguous(text) || readings[0].fault.is_some() || readings[0].lexemes.iter().any(Lexeme::is_stray) {
         for &dialect in &DIALECTS[1..] {
             if !scan.spend(text.len()) {
-                return false;
+                return;
             }
             let reading = Reading::new(dialect, text);
             if !readings.iter().any(|known| known.is_same(&reading)) {
@@ -39,7 +41,6 @@ pub fn check(scan: &mut Scan, text: &str) -> bool {
     // A server stops at text that makes no token. If every server would, the text may be meant to be spliced into a
     // statement, and what follows counts too.
     let is_fragment = readings.iter().all(|reading| reading.fault.is_some());
-    let mut parsed_cleanly = false;
     for (dialect, reading) in readings.iter().enumerate() {
         if reading.is_cut_short && is_fragment {
             scan.stop(&LIMIT_CODE_BUDGET, 0);
@@ -52,22 +53,20 @@ pub fn check(scan: &mut Scan, text: &str) -> bool {
                 Walk { scan, statement, needs_no_semicolon }.run();
             }
         }
-        let mut parses = |it: &[Lexeme]| {
-            scan.spend(it.len() * 4) && readings::parse(it, |parser: &mut Parser| parser.parse_statement()).is_some()
-        };
-        parsed_cleanly = parsed_cleanly || (reading.fault.is_none() && readings::statements(lexemes).all(&mut parses));
+        client_commands(scan, text, lexemes);
     }
-    client_commands(scan, text);
-    parsed_cleanly
 }
 
-fn client_commands(scan: &mut Scan, text: &str) {
-    let mut offset = 0;
-    for line in text.split_inclusive('\n') {
-        if let Some(rule) = line.split_whitespace().next().and_then(|command| CLIENT_COMMANDS.get(command)) {
-            scan.report(rule, offset);
+fn client_commands(scan: &mut Scan, text: &str, lexemes: &[Lexeme]) {
+    for lexeme in lexemes.iter().filter(|lexeme| lexeme.word.is_empty()) {
+        let Some((before, rest)) = text.split_at_checked(lexeme.offset) else { continue };
+        let starts_line = || before.trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|last| last == '\n');
+        if rest.starts_with('\\') || (rest.starts_with(['.', '!']) && starts_line()) {
+            let command = rest[..rest.floor_char_boundary(16)].split_whitespace().next();
+            if let Some(rule) = command.and_then(|command| CLIENT_COMMANDS.get(command)) {
+                scan.report(rule, lexeme.offset);
+            }
         }
-        offset += line.len();
     }
 }
 
@@ -86,12 +85,18 @@ impl Walk<'_, '_> {
                 self.scan.report(&SQL_READ_ONLY, lexeme.offset);
             }
         }
+        let mut opens_file = false;
         for (at, lexeme) in self.statement.iter().enumerate() {
             if lexeme.word.is_empty() {
                 self.string(at);
             } else if let Some(rule) = self.name(at).or_else(|| self.phrase(at)) {
                 self.scan.report(rule, lexeme.offset);
+                opens_file |= *rule == SQL_FILE || *rule == SQL_DATA_FILE;
             }
+        }
+        let is_secret = |lexeme: &&Lexeme| opens_file && lexeme.string().is_some_and(names_credentials);
+        if let Some(path) = self.statement.iter().find(is_secret) {
+            self.scan.report(&SQL_CREDENTIALS, path.offset);
         }
     }
 
@@ -112,7 +117,8 @@ impl Walk<'_, '_> {
                     .before(at)
                     .is_some_and(|it| lists("into table exists references view", it.keyword()))
                     || (self.statement[0].word == "create" && self.before(at).is_some_and(|it| it.keyword() == "on"));
-                FUNCTIONS.get(word).filter(|_| !is_table)
+                let is_source = self.before(at).is_some_and(|it| lists("from join", it.keyword()));
+                FUNCTIONS.get(word).filter(|_| !is_table && (word != "glob" || is_source))
             }
             [next, member, ..] if next.token == Token::Period => NAMES.get(&format!("{word}.{}", member.word)),
             _ => None,
@@ -123,15 +129,17 @@ impl Walk<'_, '_> {
     fn phrase(&mut self, at: usize) -> Option<&'static Rule> {
         let (word, rest) = (self.statement[at].keyword(), &self.statement[at + 1..]);
         let starts_statement = self.starts_statement(at);
+        let rest = if word == "create" && fits("or replace", rest) { &rest[2..] } else { rest };
         let anywhere = PHRASES.get(word).copied().unwrap_or_default();
         let at_start = STATEMENTS.get(word).filter(|_| starts_statement).copied().unwrap_or_default();
-        if !at_start.is_empty() && !self.scan.spend(rest.len()) {
-            return None;
-        }
+        // Without semicolons, the rest may be the whole batch.
+        let rest = if at > 0 && !at_start.is_empty() { &rest[..rest.len().min(MAX_LOOK_AHEAD)] } else { rest };
         match word {
             "delete" | "update" if starts_statement && self.changes_rows(at) => {
                 rows::reaches_every_row(self.scan, &self.statement[at..]).then_some(&SQL_EVERY_ROW)
             }
+            "merge" if at == 0 => rows::merges_every_row(self.scan, rest).then_some(&SQL_EVERY_ROW),
+            "exec" | "execute" if fits("as login|user =", rest) => Some(&SQL_GRANT),
             "exec" | "execute" | "sp_executesql" | "prepare" if starts_statement || word == "sp_executesql" => {
                 self.dynamic(word, rest)
             }
@@ -146,6 +154,9 @@ impl Walk<'_, '_> {
             return lists("begin then else loop", before.keyword())
                 && rest.first().is_some_and(|next| next.string().is_some());
         };
+        if word == "truncate" && lists("begin then else loop", before.keyword()) && !fits("(", rest) {
+            return true;
+        }
         let may_start = match before.token {
             Token::LParen | Token::RParen => true,
             Token::Period | Token::Comma => false,
@@ -164,7 +175,7 @@ impl Walk<'_, '_> {
         let is_column = before == "select" || (before == "as" && lists("select with", &self.statement[0].word));
         !is_column
             && !BEFORE_NON_STATEMENT.has(before)
-            && !lists("set when where on of or as to output returning and is in then end", next.keyword())
+            && !lists("set when where on of or as to output returning and is in then end rows", next.keyword())
     }
 
     /// Follows the text that a statement runs, if it is constant.
@@ -174,6 +185,8 @@ impl Walk<'_, '_> {
             ("sp_executesql", text) => text,
             ("prepare", _) | (_, []) => return None,
             (_, [immediate, text @ ..]) if immediate.keyword() == "immediate" => text,
+            // In a routine's body, this is a variable. Elsewhere it is a prepared statement.
+            ("execute", [_]) if self.scan.is_nested() => rest,
             (_, [first, ..])
                 if first.token == Token::LParen || first.string().is_some() || first.keyword() == "format" =>
             {
@@ -185,7 +198,7 @@ impl Walk<'_, '_> {
         for lexeme in text.iter().take_while(|it| it.token != Token::Comma && !lists("using into", it.keyword())) {
             match lexeme.string() {
                 Some(piece) => sql.push_str(piece),
-                None if lexeme.keyword() == "format" => {}
+                None if lists("format n", lexeme.keyword()) => {}
                 None if matches!(lexeme.token, Token::LParen | Token::RParen | Token::Plus | Token::StringConcat) => {}
                 None => sql.push(HOLE),
             }
@@ -202,14 +215,19 @@ impl Walk<'_, '_> {
         let (Some(text), Some(before)) = (lexeme.string(), self.before(at).map(Lexeme::keyword)) else { return };
         let verb = self.statement[0].keyword();
         let is_file = matches!(before, "from" | "join")
+            && verb != "copy"
             && !matches!(lexeme.token, Token::DoubleQuotedString(_))
             && is_path(text)
             && !at.checked_sub(2).is_some_and(|at| self.statement[at].keyword() == "distinct")
             && self.statement[..at].iter().rev().take(8).all(|it| !lists("trim substring extract", it.keyword()));
-        if verb == "do" || (verb == "create" && before == "as") {
+        if before == "language"
+            && let Some(rule) = NAMES.get(text)
+        {
+            self.scan.report(rule, lexeme.offset);
+        } else if verb == "do" || (verb == "create" && before == "as") {
             self.scan.follow(Language::Sql, text, lexeme.offset);
         } else if is_file {
-            self.scan.report(if names_credentials(text) { &SQL_CREDENTIALS } else { &SQL_FILE }, lexeme.offset);
+            self.scan.report(if names_credentials(text) { &SQL_CREDENTIALS } else { &SQL_DATA_FILE }, lexeme.offset);
         }
     }
 }
@@ -235,7 +253,8 @@ fn fits(phrase: &str, lexemes: &[Lexeme]) -> bool {
         _ => lexeme.keyword() == choice,
     };
     let mut lexemes = lexemes.iter();
-    phrase
-        .split_whitespace()
-        .all(|step| lexemes.next().is_some_and(|lexeme| step.split('|').any(|choice| is(lexeme, choice))))
+    phrase.split_whitespace().all(|step| {
+        let mut choices = step.trim_start_matches('!').split('|');
+        lexemes.next().is_some_and(|lexeme| choices.any(|choice| is(lexeme, choice)) != step.starts_with('!'))
+    })
 }

@@ -8,6 +8,8 @@ use sqlparser::dialect::*;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
+use crate::inspect::code::escapes::unescape;
+
 /// SQL Server comes first: it alone needs no `;`, so its reading is the one to use when all agree.
 pub static DIALECTS: [&(dyn Dialect + Sync); 7] = [
     &MsSqlDialect {},
@@ -54,6 +56,8 @@ impl Lexeme {
             | Token::UnicodeStringLiteral(text)
             | Token::TripleSingleQuotedString(text)
             | Token::TripleDoubleQuotedString(text) => Some(text),
+            // It is a name to some dialects, and a string to others.
+            Token::Word(word) if word.quote_style == Some('"') => Some(&word.value),
             _ => None,
         }
     }
@@ -70,8 +74,14 @@ pub struct Reading {
 
 /// Whether the dialects may differ on this text.
 pub fn is_ambiguous(text: &str) -> bool {
-    text.contains(['\\', '#', '$', '[', '`', '@', '&'])
-        || ["--", "/*", "//", "'''", "\""].iter().any(|mark| text.contains(mark))
+    let is_followed = |mark: &str, is_plain: fn(char) -> bool| {
+        text.match_indices(mark).any(|(at, _)| text[at + mark.len()..].starts_with(|next| !is_plain(next)))
+    };
+    text.contains(['\\', '#', '[', '`', '@', '&'])
+        || ["/*", "//", "'''", "\"\"\""].iter().any(|mark| text.contains(mark))
+        || is_followed("--", |next| matches!(next, ' ' | '\t' | '\n'))
+        || is_followed("\r", |next| next == '\n')
+        || is_followed("$", |next| next.is_ascii_digit())
 }
 
 impl Reading {
@@ -88,6 +98,10 @@ impl Reading {
             for TokenWithSpan { token, span } in tokens {
                 let word = match &token {
                     Token::Whitespace(_) | Token::Char('\u{feff}') => continue,
+                    // As in PostgreSQL's `U&"n\0061me"`.
+                    Token::Word(word) if word.value.contains('\\') => {
+                        unescape(&word.value.replace("\\+00", "\\").replace('\\', "\\u")).to_lowercase()
+                    }
                     Token::Word(word) => word.value.trim_start_matches('\u{feff}').to_lowercase(),
                     _ => String::new(),
                 };

@@ -46,16 +46,15 @@ impl Holds {
 /// `statement` starts with the verb, and may run on past its end.
 pub fn reaches_every_row(scan: &mut Scan, statement: &[Lexeme]) -> bool {
     let is_update = statement[0].word == "update";
-    let (mut is_whole, mut is_narrowed, mut condition, mut end) = (!is_update, false, None, 1);
+    let (mut is_whole, mut is_narrowed, mut end) = (!is_update, false, 1);
+    let (mut condition, mut join, mut join_end) = (None, None, 0);
     for (position, lexeme) in top_level(statement).skip(1) {
         let is_qualified = statement[position - 1].token == Token::Period;
         match if is_qualified { "" } else { lexeme.keyword() } {
-            "set" if condition.is_none() => is_whole = true,
+            "set" if !is_whole && condition.is_none() => (is_whole, join_end) = (true, position),
             "where" if condition.is_none() => condition = Some(position + 1),
             // An inner join picks rows as a condition does.
-            "on" if condition.is_none() => {
-                condition = Some(position + 1).filter(|_| !has_where(&statement[position..]))
-            }
+            "on" => join = join.or(Some(position + 1)),
             "limit" | "top" => is_narrowed = true,
             "output" if condition.is_none() => {}
             "set" => {
@@ -63,24 +62,31 @@ pub fn reaches_every_row(scan: &mut Scan, statement: &[Lexeme]) -> bool {
                 break;
             }
             word if lists(AFTER_CONDITION, word) => {
-                is_narrowed |=
-                    word == "order" && top_level(&statement[position..]).any(|(_, it)| it.keyword() == "limit");
+                is_narrowed |= word == "order"
+                    && statement[position..].iter().take(MAX_COMPARISON).any(|it| it.keyword() == "limit");
                 break;
             }
             _ => {}
         }
         end = position + 1;
     }
-    if !scan.spend(statement.len()) || !is_whole || is_narrowed {
+    if !scan.spend(end) || !is_whole || is_narrowed {
         return false;
     }
-    condition.is_none_or(|start| {
-        matches!(holds(scan, &statement[start..end.max(start)], 0), Holds::Always | Holds::Regardless)
-    })
+    let until = |start: usize| if join_end > start { join_end } else { end.max(start) };
+    condition.or(join).is_none_or(|start| is_no_condition(scan, &statement[start..until(start)]))
 }
 
-fn has_where(rest: &[Lexeme]) -> bool {
-    top_level(rest).any(|(_, lexeme)| lexeme.keyword() == "where")
+/// `MERGE … ON true WHEN MATCHED THEN …`
+pub fn merges_every_row(scan: &mut Scan, statement: &[Lexeme]) -> bool {
+    let find = |word: &str| top_level(statement).find(|(_, it)| it.keyword() == word).map(|(position, _)| position);
+    let Some((on, when)) = find("on").zip(find("when")).filter(|(on, when)| on < when) else { return false };
+    statement[when..].windows(2).any(|pair| pair[0].word == "matched" && pair[1].word == "then")
+        && is_no_condition(scan, &statement[on + 1..when])
+}
+
+fn is_no_condition(scan: &mut Scan, condition: &[Lexeme]) -> bool {
+    matches!(holds(scan, condition, 0), Holds::Always | Holds::Regardless)
 }
 
 /// Takes `OR`, `AND`, `NOT` and parentheses apart here, so that a condition of any length can be judged.

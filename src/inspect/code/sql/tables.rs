@@ -10,8 +10,9 @@ pub static FUNCTIONS: Table<&Rule> = Table::new(&[
         "load_file pg_read_file pg_read_binary_file pg_ls_* pg_stat_file pg_file_* pg_logdir_ls lo_import lo_export",
         &SQL_FILE,
     ),
-    ("readfile writefile fsdir zipfile read_text read_blob read_csv* read_json* read_ndjson* read_parquet", &SQL_FILE),
-    ("read_xlsx sniff_csv parquet_scan sqlite_scan sqlite_attach postgres_scan postgres_query", &SQL_FILE),
+    ("readfile writefile fsdir zipfile read_text read_blob glob", &SQL_FILE),
+    ("read_csv* read_json* read_ndjson* read_parquet read_xlsx sniff_csv parquet_scan", &SQL_DATA_FILE),
+    ("sqlite_scan sqlite_attach postgres_scan postgres_query", &SQL_FILE),
     ("dblink dblink_connect* dblink_exec openrowset opendatasource openquery external_query bfilename", &SQL_FILE),
     ("fn_xe_file_target_read_file fn_get_audit_file fn_trace_gettable dm_os_enumerate_filesystem", &SQL_FILE),
     ("load_extension fts3_tokenizer sys_exec sys_eval pg_execute_server_program pg_reload_conf", &SQL_PROGRAM),
@@ -45,7 +46,8 @@ pub static NAMES: Table<&Rule> = Table::new(&[
     ("authentication_string mysql: user global_priv password_history sys: user$", &SQL_CREDENTIALS),
 ]);
 
-/// Phrases that count wherever they stand. `a|b` is either word, `?` any token, `'` a string, `*` any run of tokens.
+/// Phrases that count wherever they stand. `a|b` is either word, `!a|b` any other token, `?` any token, `'` a string,
+/// `*` any run of tokens.
 pub static PHRASES: Table<&[(&str, &Rule)]> = Table::new(&[
     ("into", &[("outfile|dumpfile '", &SQL_FILE)]),
     ("from to", &[("program '", &SQL_PROGRAM)]),
@@ -69,7 +71,7 @@ pub static STATEMENTS: Table<&[(&str, &Rule)]> = Table::new(&[
             ("server role", &SQL_GRANT),
             ("default privileges", &SQL_GRANT),
             ("system", &SQL_PROGRAM),
-            ("table * drop column|partition", &SQL_DROP),
+            ("table * drop !constraint|index|key|primary|foreign|check|not|default|identity|expression", &SQL_DROP),
             ("table * truncate partition", &SQL_DROP),
         ],
     ),
@@ -79,7 +81,8 @@ pub static STATEMENTS: Table<&[(&str, &Rule)]> = Table::new(&[
             ("user|role|login", &SQL_GRANT),
             ("assembly", &SQL_PROGRAM),
             ("* as ' , ' language c", &SQL_PROGRAM),
-            ("external table", &SQL_FILE),
+            ("external table", &SQL_DATA_FILE),
+            ("foreign table", &SQL_FILE),
             ("server ?", &SQL_FILE),
         ],
     ),
@@ -88,19 +91,19 @@ pub static STATEMENTS: Table<&[(&str, &Rule)]> = Table::new(&[
         &[
             ("password for|=", &SQL_GRANT),
             ("role|session authorization", &SQL_GRANT),
-            ("global|persist ?", &SQL_PROGRAM),
+            ("global|persist|@@global|@@persist ?", &SQL_PROGRAM),
         ],
     ),
-    ("copy", &[("* from|to '", &SQL_FILE), ("into", &SQL_FILE)]),
+    ("copy", &[("* from|to '", &SQL_DATA_FILE), ("into", &SQL_DATA_FILE)]),
     ("attach", &[("?", &SQL_FILE)]),
     ("vacuum", &[("* into", &SQL_FILE)]),
-    ("load", &[("data|xml", &SQL_FILE), ("?", &SQL_PROGRAM)]),
+    ("load", &[("data|xml", &SQL_DATA_FILE), ("?", &SQL_PROGRAM)]),
     ("install", &[("?", &SQL_PROGRAM)]),
     ("force", &[("install", &SQL_PROGRAM)]),
-    ("bulk", &[("insert", &SQL_FILE)]),
-    ("backup restore", &[("database|log", &SQL_FILE)]),
-    ("export import", &[("database|data", &SQL_FILE)]),
-    ("unload", &[("(", &SQL_FILE)]),
+    ("bulk", &[("insert", &SQL_DATA_FILE)]),
+    ("backup restore", &[("database|log", &SQL_DATA_FILE)]),
+    ("export import", &[("database|data", &SQL_DATA_FILE)]),
+    ("unload", &[("(", &SQL_DATA_FILE)]),
     ("put get", &[("file|' :|@", &SQL_FILE), ("* file :", &SQL_FILE)]),
     ("pragma", &[("writable_schema", &SQL_PROGRAM)]),
     ("shutdown", &[("", &SQL_PROGRAM)]),
@@ -125,7 +128,11 @@ pub static BEFORE_STATEMENT: Words = words!("begin atomic then else loop do as r
 pub static BEFORE_NON_STATEMENT: Words = words!("on for key of or before after grant revoke deny");
 
 /// Commands of database clients, which take a line each.
-pub static CLIENT_COMMANDS: Table<&Rule> = Table::new(&[(".shell .system .load .excel \\! !!", &SQL_PROGRAM)]);
+pub static CLIENT_COMMANDS: Table<&Rule> = Table::new(&[
+    (".shell .system .load .excel \\! !!", &SQL_PROGRAM),
+    (".open .read .output .once .save .backup .restore .clone \\o \\i \\ir \\w", &SQL_FILE),
+    (".import \\copy", &SQL_DATA_FILE),
+]);
 
 /// Where a string is itself SQL: the functions that run one, and the statements that do.
 pub static RUNS_TEXT: Words = words!("query_to_xml* dblink dblink_exec query ts_stat crosstab");

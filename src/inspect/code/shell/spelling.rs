@@ -1,0 +1,36 @@
+//! Respells what the grammar would read in another way than a shell does.
+
+use std::borrow::Cow;
+
+const ODD_BLANKS: [char; 3] = ['\r', '\x0b', '\x0c'];
+
+/// The text as a shell reads it from a file or after `-c`.
+pub fn as_script(text: &str) -> Cow<'_, str> {
+    // The grammar takes these for blanks, and so may see a comment or a continued line where the shell sees none.
+    let mut text = Cow::Borrowed(text);
+    if text.contains(ODD_BLANKS) || text.contains('\0') {
+        let lines = text.replace('\0', "").replace("\\\r\n", "\\_\n").replace("\r\n", "\n\n");
+        text = lines.replace(ODD_BLANKS, "_").into();
+    }
+    // It also joins a line that starts with a backslash to the line before.
+    if text.contains("\n\\") { text.replace("\n\\", "\n''\\").into() } else { text }
+}
+
+/// The text as a terminal passes it on, where a carriage return is the Enter key, if that makes a difference.
+pub fn as_typed(text: &str) -> Option<String> {
+    let differs = text.contains("\\\r\n") || text.matches('\r').count() > text.matches("\r\n").count();
+    differs.then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// The text without the forms that the grammar lacks, `<>file` and `{a,b}` as a command, if it has any.
+pub fn simplified(text: &str) -> Option<String> {
+    let mut simple = String::with_capacity(text.len());
+    for (at, character) in text.char_indices() {
+        let starts_word = || text[..at].chars().next_back().is_none_or(|before| " \t\n;&|(".contains(before));
+        if character == '{' && starts_word() && !text[at + 1..].starts_with([' ', '\t', '\n', '}']) {
+            simple.push_str("''");
+        }
+        simple.push(character);
+    }
+    Some(simple.replace("<>", "> ")).filter(|simple| simple != text)
+}
