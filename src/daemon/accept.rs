@@ -7,18 +7,20 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use nix::unistd::{Group, Uid};
+use nix::unistd::{Group, Uid, User};
 use serde::de::IgnoredAny;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::quota::Pool;
-use super::{Daemon, connection, requests};
+use super::{Daemon, DaemonError, connection, requests};
 use crate::config::Mode;
 use crate::control::{Channel, Envelope, Peer, Replies, Request, VERSION};
+use crate::inspect::sensitive::mask_credentials;
 use crate::sys;
 
 const ADMIN_GROUP: &str = "mcpmoat-admin";
+const LAUNCHER_USER: &str = "mcpmoat-launcher";
 const MAX_REQUEST: u64 = 64 << 10;
 const REQUEST_TIME: Duration = Duration::from_secs(5);
 /// Long enough for someone to read a page in a pager.
@@ -58,6 +60,14 @@ impl Acceptor {
     }
 }
 
+/// For a daemon that can't start. systemd keeps the socket open, so its callers would wait without end.
+pub fn turn_away_waiting(listener: &UnixListener, error: &DaemonError) {
+    let reason = format!("the daemon can't start: {}", mask_credentials(&error.to_string()));
+    if listener.set_nonblocking(true).is_ok() {
+        listener.incoming().map_while(Result::ok).for_each(|stream| turn_away(Ok(stream), &reason));
+    }
+}
+
 async fn welcome(daemon: Arc<Daemon>, mut stream: tokio::net::UnixStream, stop: UnboundedSender<UnixStream>) {
     let Ok(caller) = stream.peer_cred() else { return };
     if daemon.locations.mode == Mode::Personal && caller.uid() != Uid::effective().as_raw() {
@@ -77,8 +87,8 @@ async fn welcome(daemon: Arc<Daemon>, mut stream: tokio::net::UnixStream, stop: 
 
     match request {
         Request::Stop if peer.admin => drop(stop.send(stream)),
-        // Only root can vouch for another user, so the system's daemon takes no launch but a real launcher's.
-        Request::Attach { .. } if daemon.locations.mode == Mode::System && peer.user != 0 => {
+        // A launch names its user and its sandbox, so the system's daemon takes none but a real launcher's.
+        Request::Attach { .. } if daemon.locations.mode == Mode::System && !is_launcher(peer.user) => {
             turn_away(Ok(stream), "only the system's launcher may attach a server");
         }
         Request::Attach { user } => {
@@ -124,6 +134,10 @@ fn is_admin(mode: Mode, stream: &UnixStream, user: u32, group: u32) -> bool {
         group == admins || sys::peer_groups(stream).is_ok_and(|groups| groups.contains(&admins))
     };
     mode == Mode::Personal || user == 0 || in_admin_group()
+}
+
+fn is_launcher(user: u32) -> bool {
+    User::from_name(LAUNCHER_USER).ok().flatten().is_some_and(|launcher| launcher.uid.as_raw() == user)
 }
 
 fn blocking(stream: UnixStream) -> io::Result<UnixStream> {

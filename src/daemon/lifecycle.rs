@@ -17,7 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
-use super::accept::Acceptor;
+use super::accept::{Acceptor, turn_away_waiting};
 use super::{Daemon, DaemonError, Policy, diagnostics};
 use crate::config::{Locations, Mode, Sources};
 use crate::control::{Replies, socket};
@@ -45,13 +45,11 @@ pub fn run(locations: Locations, lifetime: Lifetime) -> Result<(), DaemonError> 
         Err(DaemonError::AlreadyRunning) if lifetime == Lifetime::UntilIdle => return Ok(()),
         taken => taken?,
     };
-    let policy = Policy::of(Sources::read(&locations)?)?;
-    diagnostics::start(policy.config.daemon.log_level);
-    // A connection takes six descriptors.
-    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE).map_err(io::Error::from)?;
-    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files).map_err(io::Error::from)?;
-
-    let daemon = Arc::new(Daemon::open(locations, policy)?);
+    let opened = open(locations);
+    if let (Err(error), Some(listener)) = (&opened, &activated) {
+        turn_away_waiting(listener, error);
+    }
+    let daemon = Arc::new(opened?);
     let owns_socket = activated.is_none();
     let listener = activated.map_or_else(|| listen(&daemon.locations), Ok)?;
     if lifetime == Lifetime::UntilIdle {
@@ -71,6 +69,15 @@ pub fn run(locations: Locations, lifetime: Lifetime) -> Result<(), DaemonError> 
         let _ = Replies::new(&caller).finish(None);
     }
     Ok(())
+}
+
+fn open(locations: Locations) -> Result<Daemon, DaemonError> {
+    let policy = Policy::of(Sources::read(&locations)?)?;
+    diagnostics::start(policy.config.daemon.log_level);
+    // A connection takes six descriptors.
+    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE).map_err(io::Error::from)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files).map_err(io::Error::from)?;
+    Daemon::open(locations, policy)
 }
 
 /// Returns the caller who asked it to stop, who is answered when all is written.

@@ -1,7 +1,8 @@
 //! Gives each server a cgroup of its own, and checks that the kernel enforces its limits.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::thread;
 
@@ -9,10 +10,10 @@ use super::plan::Plan;
 use super::scope::Scope;
 use crate::config::Server;
 
-const CGROUPS: &str = "/sys/fs/cgroup";
+pub const CGROUPS: &str = "/sys/fs/cgroup";
 const CPU_PERIOD_MICROS: u64 = 100_000;
 /// Each controller, and the key of the config that needs it.
-const CONTROLLERS: [(&str, &str); 3] = [("memory", "memory_max"), ("pids", "tasks_max"), ("cpu", "cpu_max")];
+pub const CONTROLLERS: [(&str, &str); 3] = [("memory", "memory_max"), ("pids", "tasks_max"), ("cpu", "cpu_max")];
 
 pub enum Limiter {
     /// A transient scope under the user's manager.
@@ -29,7 +30,7 @@ pub struct Limited {
 }
 
 impl Limiter {
-    /// Moves this process into a leaf of its delegated cgroup. The files stay root's, so the caller
+    /// Moves this process into a leaf of its delegated cgroup. The files stay the launcher's, so the caller
     /// can't lift a limit, and the launcher can set one after it has become the caller.
     pub fn of_own_unit() -> Self {
         let open = || {
@@ -38,6 +39,8 @@ impl Limiter {
             let unit = unit.ok_or_else(|| io::Error::other("the launcher is not in a unit of its own"))?;
             let leaf = unit.join("server");
             fs::create_dir(&leaf)?;
+            // The limits are checked, and `status` reads them, as the caller.
+            fs::set_permissions(&leaf, Permissions::from_mode(0o755))?;
             fs::write(leaf.join("cgroup.procs"), "0")?;
             for (controller, _) in CONTROLLERS {
                 // One that is not delegated leaves no file, and shows as a gap.
@@ -64,7 +67,8 @@ impl Limiter {
                     .map_err(|error| format!("{name}: {error}"))
             }),
         };
-        let cgroup = cgroup_of(&keeper.to_string());
+        // The keeper shares the unit's cgroup, and `ProtectProc` hides it, since it is not dumpable.
+        let cgroup = if let Self::Scope = self { cgroup_of(&keeper.to_string()) } else { cgroup_of("self") };
         let own = placed.is_ok() || matches!(self, Self::Unit(_));
         let unit =
             cgroup.as_deref().and_then(unit_of).filter(|unit| own && unit.starts_with("mcpmoat-")).map(str::to_owned);

@@ -42,11 +42,13 @@ use nix::unistd::{Uid, User};
 
 use self::console::Complain;
 use self::limits::Limiter;
+pub use self::limits::{CGROUPS, CONTROLLERS, cgroup_of};
 use self::plan::{Plan, PlanError};
 pub use self::preview::preview;
 use self::privileged::Provisions;
 pub use self::remote::delegate;
 pub use self::request::{Caller, Flags, Request};
+pub use self::scope::user_bus;
 use crate::config::{Config, ConfigError, LAUNCHER_SOCKET, Locations};
 use crate::control::{Channel, Client, ControlError};
 

@@ -1,10 +1,11 @@
-//! The system launcher's first steps: all the code that runs as root. It reads nothing that the caller wrote.
+//! The system launcher's first steps: all the code that runs with privilege. It reads nothing that the caller wrote.
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
+use nix::sys::prctl::set_dumpable;
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::{Gid, Uid, getresgid, getresuid, setgroups, setresgid, setresuid};
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_no_new_privs};
@@ -15,7 +16,7 @@ use crate::config::{Config, Locations, Secret};
 use crate::control::{Channel, Client};
 use crate::sys;
 
-/// What only root could get.
+/// What the caller could not get.
 pub struct Provisions {
     pub daemon: Channel,
     pub config: Config,
@@ -33,31 +34,31 @@ pub fn become_caller(connection: &UnixStream) -> io::Result<Result<Provisions, L
 
 fn provide(user: u32) -> Result<Provisions, LaunchError> {
     let locations = Locations::system();
-    // Only root can attach for another user, so the daemon knows that this launch is genuine.
+    // Only the launcher's own user may attach, so the daemon knows that this launch is genuine.
     let daemon = Client::attach(&locations, user)?;
     let mut config = Config::load(&locations)?;
     let mut limited = false;
     for settings in config.servers.values_mut().chain([&mut config.defaults]) {
         limited |= has_limits(settings);
-        settings.set_env.values_mut().for_each(read_if_roots_own);
+        settings.set_env.values_mut().for_each(read_if_placed_by_root);
     }
     let limiter = if limited { Limiter::of_own_unit() } else { Limiter::Unit(Ok(Vec::new())) };
     Ok(Provisions { daemon, config, limiter })
 }
 
 /// Any other secret is read later, with the caller's rights, as is one that can't be read now.
-fn read_if_roots_own(secret: &mut Secret) {
-    let roots_own = match &*secret {
+fn read_if_placed_by_root(secret: &mut Secret) {
+    let placed_by_root = match &*secret {
         Secret::File { file } => file.is_absolute() && only_root_can_redirect(file),
         Secret::Credential { .. } => true,
         Secret::Text(_) => false,
     };
-    if let Some(Ok(text)) = roots_own.then(|| secret.read()) {
+    if let Some(Ok(text)) = placed_by_root.then(|| secret.read()) {
         *secret = Secret::Text(text);
     }
 }
 
-/// A user who could swap a folder on the way for a link would have root read any file for them.
+/// A user who could swap a folder on the way for a link would have any of the service's files read for them.
 fn only_root_can_redirect(file: &Path) -> bool {
     let is_roots = |path: &Path| path.metadata().is_ok_and(|found| found.uid() == 0 && found.mode() & 0o022 == 0);
     super::trail::Trail::of(file)
@@ -70,9 +71,11 @@ fn drop_privilege(user: Uid, group: Gid, groups: &[Gid]) -> io::Result<()> {
     setgroups(groups)?;
     setresgid(group, group, group)?;
     setresuid(user, user, user)?;
-    // Root as the caller keeps its capabilities through the lines above. This clears the ambient set too.
+    // Ambient capabilities outlast the lines above. This clears that set too.
     set_capabilities(None, none)?;
     set_no_new_privs(true)?;
+    // Or the caller could attach a debugger, and take over the daemon's channel.
+    set_dumpable(false)?;
 
     let (users, gids) = (getresuid()?, getresgid()?);
     let other = Uid::from_raw(u32::from(user.is_root()));
@@ -90,7 +93,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn root_reads_no_file_whose_way_a_user_could_change() {
+    fn no_file_is_read_with_privilege_whose_way_a_user_could_change() {
         let scene = Scene::new();
         scene.link("token", "/etc/passwd");
         assert!(only_root_can_redirect(Path::new("/etc/passwd")));

@@ -1,6 +1,7 @@
 //! Asks the user's systemd, over D-Bus, for a transient scope.
 
 use std::error::Error;
+use std::ffi::OsStr;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,6 +15,11 @@ use crate::control::socket;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// Some clients drop `XDG_RUNTIME_DIR`.
+pub fn user_bus(runtime_directory: Option<&OsStr>) -> PathBuf {
+    runtime_directory.map_or_else(|| format!("/run/user/{}", Uid::current()).into(), PathBuf::from).join("bus")
+}
+
 /// A scope that is yet to be made, with the plan's limits.
 pub struct Scope {
     bus: UnixStream,
@@ -23,9 +29,7 @@ pub struct Scope {
 
 impl Scope {
     pub fn of(plan: &Plan) -> Result<Self, String> {
-        // Some clients drop `XDG_RUNTIME_DIR`.
-        let usual = || PathBuf::from(format!("/run/user/{}", Uid::current()));
-        let path = plan.caller.variable("XDG_RUNTIME_DIR").map_or_else(usual, PathBuf::from).join("bus");
+        let path = user_bus(plan.caller.variable("XDG_RUNTIME_DIR"));
         let bus = socket::connect(&path).map_err(|_| format!("there is no user bus at {}", path.display()))?;
         let in_unit_name = |letter: &char| letter.is_ascii_alphanumeric() || "-_".contains(*letter);
         let settings = &plan.settings;
