@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use super::{local_time, user_name};
 use crate::cli::Outcome;
+use crate::cli::machine::usage::Usage;
 use crate::cli::output::{self, BAD, BOLD, DIM, NOTABLE, inert};
 use crate::config::{Locations, Mode, Network};
 use crate::control::status::{ServerStatus, Status};
@@ -15,8 +16,17 @@ pub fn run(json: bool) -> Outcome {
         Err(ControlError::NotRunning) => return Err("the daemon is not running; `mcpmoat run` starts it".into()),
         client => client?.item(&Request::Status)?,
     };
-    if json { output::json(&status) } else { show(&mut output::stdout(), &status) }?;
+    if json { output::json(&with_usage(&status)?) } else { show(&mut output::stdout(), &status) }?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The daemon may not look at other users' processes, so this command reads their usage itself.
+fn with_usage(status: &Status) -> serde_json::Result<serde_json::Value> {
+    let mut json = serde_json::to_value(status)?;
+    for (index, server) in status.servers.iter().enumerate() {
+        json["servers"][index]["usage"] = serde_json::to_value(Usage::of(server))?;
+    }
+    Ok(json)
 }
 
 fn show(out: &mut impl Write, status: &Status) -> io::Result<()> {
@@ -64,6 +74,9 @@ fn show_server(out: &mut impl Write, server: &ServerStatus) -> io::Result<()> {
     row(out, "network", &network)?;
     if let Some(unit) = &server.unit {
         row(out, "unit", unit)?;
+    }
+    if let Some(usage) = Usage::of(server) {
+        row(out, "usage", &usage.to_string())?;
     }
     sandbox.gaps.iter().try_for_each(|gap| writeln!(out, "{NOTABLE}gap     {NOTABLE:#}  {}", inert(gap)))
 }
