@@ -1,5 +1,6 @@
 //! Writing for terminals and for programs.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
 
@@ -25,9 +26,7 @@ pub fn complain(message: &dyn Display) {
 
 /// Prints one line of JSON.
 pub fn json(value: &impl Serialize) -> io::Result<()> {
-    let mut line = serde_json::to_vec(value)?;
-    line.push(b'\n');
-    io::stdout().write_all(&line)
+    writeln!(io::stdout(), "{}", inert_json(&serde_json::to_string(value)?))
 }
 
 /// Spells out the characters with which text could steer a terminal or disguise itself.
@@ -42,6 +41,26 @@ pub fn inert(text: &str) -> String {
         }
     }
     shown
+}
+
+/// The same JSON, with escapes for what `inert` would spell out.
+pub fn inert_json(json: &str) -> Cow<'_, str> {
+    if json.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return json.into();
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        let mut bytes = [0; 4];
+        let plain = &*character.encode_utf8(&mut bytes);
+        match character {
+            // Valid JSON has these only between its values.
+            '\t' | '\n' | '\r' => {}
+            ' '..='~' => escaped.push(character),
+            _ if inert(plain) == plain => escaped.push(character),
+            _ => escaped.extend(plain.encode_utf16().map(|unit| format!("\\u{unit:04x}"))),
+        }
+    }
+    escaped.into()
 }
 
 /// Prints aligned columns. The cells are made inert.

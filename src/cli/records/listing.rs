@@ -1,6 +1,5 @@
 //! Prints records as they arrive, as a table or as JSON.
 
-use std::borrow::Cow;
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
@@ -57,7 +56,7 @@ impl Listing {
 
     pub fn add(&mut self, record: &RawValue) -> Done {
         if self.json {
-            self.text.extend([&inert_json(record.get()), "\n"]);
+            self.text.extend([&output::inert_json(record.get()), "\n"]);
         } else {
             if self.count == 0 {
                 self.rows.push(Row { cells: HEADER.map(str::to_owned), style: BOLD });
@@ -160,26 +159,6 @@ fn shortened(text: &str, longest: usize) -> String {
     }
 }
 
-/// The same JSON, with escapes for what `output::inert` would spell out.
-pub fn inert_json(json: &str) -> Cow<'_, str> {
-    if json.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
-        return json.into();
-    }
-    let mut escaped = String::with_capacity(json.len());
-    for character in json.chars() {
-        let mut bytes = [0; 4];
-        let plain = &*character.encode_utf8(&mut bytes);
-        match character {
-            // Valid JSON has these only between its values.
-            '\t' | '\n' | '\r' => {}
-            ' '..='~' => escaped.push(character),
-            _ if output::inert(plain) == plain => escaped.push(character),
-            _ => escaped.extend(plain.encode_utf16().map(|unit| format!("\\u{unit:04x}"))),
-        }
-    }
-    escaped.into()
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -191,7 +170,7 @@ mod tests {
     #[test]
     fn escaped_json_means_the_same() {
         let json = json!({ "tool": HOSTILE });
-        let escaped = inert_json(&json.to_string()).into_owned();
+        let escaped = output::inert_json(&json.to_string()).into_owned();
         assert_eq!(escaped, r#"{"tool":"a\u001b[2J\u009b\u007f\u202e\udb40\udc41简"}"#);
         assert_eq!(serde_json::from_str::<Value>(&escaped).unwrap(), json);
     }

@@ -166,7 +166,7 @@ fn export(locations: &Locations) -> Done {
     // Tags cover the very bytes, so these are changed only on their way to a terminal.
     let terminal = io::stdout().is_terminal();
     let print = |line: Box<RawValue>| -> Done {
-        let line = if terminal { listing::inert_json(line.get()) } else { line.get().into() };
+        let line = if terminal { output::inert_json(line.get()) } else { line.get().into() };
         Ok(writeln!(out, "{line}")?)
     };
     match daemon(locations)? {

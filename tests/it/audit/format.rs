@@ -22,9 +22,9 @@ fn a_state_folder_of_format_1_opens_verifies_and_goes_on() {
     assert!(scratch.stdout(&["stats"]).contains("1 masked, 3 refused"));
 
     fs::write(scratch.outside.join("hook"), receiver.url("/")).unwrap();
-    let daemon =
-        scratch.command().args(["daemon", "--on-demand"]).env("CREDENTIALS_DIRECTORY", &scratch.outside).output();
-    assert!(daemon.unwrap().status.success());
+    let mut daemon = scratch.command();
+    let _daemon = Running(daemon.arg("daemon").env("CREDENTIALS_DIRECTORY", &scratch.outside).spawn().unwrap());
+    wait_until("the daemon listens", || scratch.state().join("daemon.sock").exists());
     assert_eq!(receiver.wait_for(1)[0].json()["alerts"][0]["kind"], "trip");
     assert!(scratch.stdout(&["breaker", "list"]).contains("sample"));
     assert!(scratch.stdout(&["pins", "list"]).contains("notes"));
