@@ -14,7 +14,7 @@ use super::roots::{Roots, place};
 use super::toolchains::UV_PYTHONS;
 use super::trail::{settled, within};
 use super::{grants, registry};
-use crate::config::{Network, Protection, Switch};
+use crate::config::{Network, Switch};
 use crate::inspect::workspace::{Root, Workspace};
 use crate::sandbox::{Access, Layers, NetworkPolicy, Spec};
 
@@ -90,7 +90,7 @@ impl Layout {
                 sandbox: settings.sandbox != Some(Switch::Off),
                 namespaces: settings.namespaces != Some(false),
                 max_landlock_abi: settings.max_landlock_abi,
-                require: settings.require.iter().copied().filter(|each| *each != Protection::ResourceLimits).collect(),
+                require: settings.require.clone(),
             },
         };
         Ok(Self { spec, workspace, warnings })

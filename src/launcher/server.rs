@@ -131,19 +131,15 @@ impl Server {
     }
 
     /// Waits for the whole tree, and for the last of its stderr.
-    pub fn finish(mut self, name: &str) -> io::Result<Ending> {
-        let status = self.process.wait()?;
+    pub fn finish(mut self, name: &str) -> Ending {
+        let status = self.process.wait();
         self.errors.wait();
         let remarkable = !self.signalled && !status.success();
         let mut reason = format!("the server `{name}` {}", describe(status));
         if remarkable && self.since.elapsed() < START_UP {
             reason.push_str("; `mcpmoat diagnose`, with the same arguments, shows what the sandbox denied it");
         }
-        Ok(Ending {
-            code: status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1),
-            reason,
-            remarkable,
-        })
+        Ending { code: status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1), reason, remarkable }
     }
 }
 

@@ -121,7 +121,7 @@ impl Supervisor {
             }
             match &mut self.server {
                 // The daemon's word comes first: it may say that this end is a restart.
-                Some(_) if server && !daemon => self.reap()?,
+                Some(_) if server && !daemon => self.reap(),
                 Some(running) => running.escalate_if_due(),
                 None => {}
             }
@@ -192,16 +192,15 @@ impl Supervisor {
         }
     }
 
-    fn reap(&mut self) -> io::Result<()> {
-        let Some(server) = self.server.take() else { return Ok(()) };
-        let ending = server.finish(&self.plan.launch.server)?;
+    fn reap(&mut self) {
+        let Some(server) = self.server.take() else { return };
+        let ending = server.finish(&self.plan.launch.server);
         if std::mem::take(&mut self.restarting) {
             self.roots = self.planned.take().unwrap_or_else(|| self.roots.clone());
             self.start();
         } else {
             self.end(ending);
         }
-        Ok(())
     }
 
     fn end(&mut self, ending: Ending) {

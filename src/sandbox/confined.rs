@@ -128,8 +128,8 @@ impl Confined {
     }
 
     /// The server's status, once the whole tree is gone.
-    pub fn wait(&mut self) -> io::Result<ExitStatus> {
-        Ok(self.keeper.wait())
+    pub fn wait(&mut self) -> ExitStatus {
+        self.keeper.wait()
     }
 }
 
@@ -249,7 +249,7 @@ mod tests {
     fn the_servers_exit_ends_its_descendants() {
         for namespaces in [true, false] {
             let (mut server, output) = start(&shell("setsid sleep 600 & echo started; exit 7", namespaces)).unwrap();
-            assert_eq!(server.wait().unwrap().code(), Some(7));
+            assert_eq!(server.wait().code(), Some(7));
             // The output ends only when no process holds it.
             assert_eq!(io::read_to_string(output).unwrap(), "started\n");
         }
@@ -260,7 +260,7 @@ mod tests {
         for namespaces in [true, false] {
             let (mut server, _output) = start(&shell("sleep 600", namespaces)).unwrap();
             server.signal(Signal::SIGTERM);
-            assert_eq!(server.wait().unwrap().signal(), Some(libc::SIGTERM));
+            assert_eq!(server.wait().signal(), Some(libc::SIGTERM));
         }
     }
 
@@ -271,7 +271,7 @@ mod tests {
                 start(&shell("setsid sh -c 'echo; exec sleep 600' & wait", namespaces)).unwrap();
             output.read_exact(&mut [0]).unwrap();
             signal::kill(server.keeper.pid, Signal::SIGKILL).unwrap();
-            assert_eq!(server.wait().unwrap().signal(), Some(libc::SIGKILL));
+            assert_eq!(server.wait().signal(), Some(libc::SIGKILL));
             assert_eq!(io::read_to_string(output).unwrap(), "");
         }
     }

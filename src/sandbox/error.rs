@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 
+use crate::config::Protection;
+
 #[derive(Debug, thiserror::Error)]
 pub enum SandboxError {
     #[error(
@@ -14,7 +16,7 @@ pub enum SandboxError {
     )]
     NoLandlock(Errno),
     #[error("`require` lists {protection}, which is not in force: {reason}")]
-    Required { protection: &'static str, reason: String },
+    Required { protection: Protection, reason: String },
     #[error("the network can't be restricted as configured: that needs a network namespace ({reason})")]
     Network { reason: String },
     #[error(

@@ -132,7 +132,7 @@ impl<'a> Plan<'a> {
     pub fn check(&self) -> Result<(), SandboxError> {
         for &protection in self.spec.layers.require.iter().filter(|wanted| **wanted != Protection::ResourceLimits) {
             if let Some(reason) = self.why_not(protection) {
-                return Err(SandboxError::Required { protection: config_name(protection), reason: reason.into() });
+                return Err(SandboxError::Required { protection, reason: reason.into() });
             }
         }
         if self.spec.network.required && self.network() != self.spec.network.mode {
@@ -175,16 +175,4 @@ fn exposes(grant: &Grant, private: &Trail) -> bool {
 fn could_be_made(path: &Path) -> bool {
     let nearest = path.ancestors().find_map(|folder| Some((folder, folder.metadata().ok()?)));
     nearest.is_none_or(|(folder, found)| found.uid() == geteuid().as_raw() || access(folder, AccessFlags::W_OK).is_ok())
-}
-
-fn config_name(protection: Protection) -> &'static str {
-    match protection {
-        Protection::Landlock => "landlock",
-        Protection::Seccomp => "seccomp",
-        Protection::MountNamespace => "mount-namespace",
-        Protection::PidNamespace => "pid-namespace",
-        Protection::IpcNamespace => "ipc-namespace",
-        Protection::NetworkNamespace => "network-namespace",
-        Protection::ResourceLimits => "resource-limits",
-    }
 }

@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
+use libc::c_long;
 use nix::errno::Errno;
 use nix::sched::CloneFlags;
 use nix::sys::signal::SigSet;
@@ -42,7 +43,7 @@ pub fn fork(keep: &[RawFd], child: impl FnOnce()) -> nix::Result<Pid> {
 
 /// Runs `child` in new namespaces, and as a sibling if `flags` say so. For a child of [`fork`] only.
 pub fn fork_with(flags: CloneFlags, child: impl FnOnce()) -> nix::Result<Pid> {
-    let flags = libc::c_long::from(flags.difference(CloneFlags::CLONE_VM).bits() | libc::SIGCHLD);
+    let flags = c_long::from(flags.difference(CloneFlags::CLONE_VM).bits() | libc::SIGCHLD);
     // SAFETY: without a stack or `CLONE_VM` this is a fork, and with one thread no lock is held.
     match Errno::result(unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) })? {
         0 => run_to_exit(child),
@@ -59,7 +60,7 @@ pub fn block_signals() {
     let _ = SigSet::all().thread_set_mask();
     // The kernel's `sigaction` for `SIG_DFL`. The C library's call skips the signals that it reserves.
     let default = [0u64; 4];
-    for signal in 1..=libc::c_long::from(libc::SIGRTMAX()) {
+    for signal in 1..=c_long::from(libc::SIGRTMAX()) {
         // SAFETY: the kernel only reads `default`, a disposition that runs none of our code.
         unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &default, 0usize, size_of::<u64>()) };
     }
@@ -73,6 +74,21 @@ fn exit(code: i32) -> ! {
 
 /// Closes every descriptor above 2 that is not in `keep`. Their owners must never be used again.
 fn close_all_but(keep: &[RawFd]) -> io::Result<()> {
+    let mut kept: Vec<_> = keep.iter().map(|descriptor| c_long::from(*descriptor)).collect();
+    kept.sort_unstable();
+    let mut first = 3;
+    for next in kept.into_iter().chain([c_long::from(RawFd::MAX)]) {
+        // SAFETY: nothing that owns these descriptors runs again in this process.
+        if first < next && unsafe { libc::syscall(libc::SYS_close_range, first, next - 1, 0usize) } != 0 {
+            return close_one_by_one(keep);
+        }
+        first = first.max(next + 1);
+    }
+    Ok(())
+}
+
+/// Before Linux 5.9, where servers can still be inspected and recorded with the sandbox off.
+fn close_one_by_one(keep: &[RawFd]) -> io::Result<()> {
     let open: Vec<RawFd> = std::fs::read_dir("/proc/self/fd")?
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
         .collect();

@@ -3,6 +3,7 @@
 mod account;
 mod endings;
 mod protections;
+mod sockets;
 
 use std::fs;
 use std::os::unix::fs::symlink;

@@ -99,7 +99,7 @@ pub fn diagnose(
         // strace writes each line as it goes, so nothing is lost.
         process.kill();
     }
-    let status = process.wait()?;
+    let status = process.wait();
     let failure = match outcome.failure {
         Some(handshake::Failure::Closed) if left => Some(format!("it {}", describe(status))),
         other => other.map(|failure| mask_credentials(&failure.to_string()).into_owned()),
