@@ -41,9 +41,11 @@ use nix::sys::stat::{Mode, umask};
 use nix::unistd::{Uid, User};
 
 use self::console::Complain;
+pub use self::invocation::Invocation;
 use self::limits::Limiter;
 pub use self::limits::{CGROUPS, CONTROLLERS, cgroup_of};
-use self::plan::{Plan, PlanError};
+use self::plan::Plan;
+pub use self::plan::PlanError;
 pub use self::preview::preview;
 use self::privileged::Provisions;
 pub use self::remote::delegate;
@@ -85,7 +87,12 @@ pub fn launch(locations: &Locations, request: Request, complain: Complain) -> Re
     Ok(supervisor::supervise(plan, daemon, Limiter::Scope, None, complain)?)
 }
 
-/// System mode: does the same for the `run` whose connection is stdin. The error is for the journal.
+/// The warnings with which a request would start. Nothing is started.
+pub fn rehearse(config: &Config, locations: &Locations, request: Request) -> Result<Vec<String>, PlanError> {
+    Ok(Plan::new(config, locations, request)?.warnings)
+}
+
+/// System mode: does as `launch` does for the `run` whose connection is stdin. The error is for the journal.
 pub fn launch_for_peer(complain: Complain) -> io::Result<()> {
     let connection = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let provisions = privileged::become_caller(&connection)?;

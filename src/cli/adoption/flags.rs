@@ -1,0 +1,293 @@
+//! Works out the flags with which a server keeps, in the sandbox, the folders, files and variables that its entry names.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Component, Path};
+
+use super::variables::{self, Context};
+use crate::clients::Launch;
+use crate::launcher::Invocation;
+
+/// The sandbox sets these itself, or passes them on anyway.
+const PROVIDED: [&str; 4] = ["HOME", "TMPDIR", "PWD", "PATH"];
+/// Every server has its own of these.
+const VIRTUAL: [&str; 3] = ["/dev", "/proc", "/sys"];
+const READABLE: [&str; 5] = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
+/// Folders of the home that are no one program's own.
+const SHARED: [&str; 7] = [".cache", ".config", ".local", ".local/bin", ".local/share", ".local/state", ".ssh"];
+
+/// Words in the name of an option or variable that say what its path is for.
+const PATH_WORDS: [&str; 7] = ["dir", "directory", "folder", "path", "root", "file", "repository"];
+const STATE_WORDS: [&str; 9] = ["cache", "data", "database", "db", "log", "logs", "memory", "profile", "state"];
+const OUTPUT_WORDS: [&str; 4] = ["out", "output", "storage", "store"];
+const CODE_WORDS: [&str; 13] = [
+    "bin",
+    "cert",
+    "certs",
+    "classpath",
+    "library",
+    "module",
+    "modules",
+    "node",
+    "prefix",
+    "pythonpath",
+    "require",
+    "venv",
+    "virtual",
+];
+const WRITTEN_EXTENSIONS: [&str; 6] = ["db", "duckdb", "jsonl", "log", "sqlite", "sqlite3"];
+
+#[derive(Default)]
+pub struct Needs {
+    pub flags: Vec<[String; 2]>,
+    /// What the user should know, or may have to add.
+    pub notes: Vec<String>,
+    seen: BTreeSet<[String; 2]>,
+    /// Something is named relative to the working directory, in which a server starts only if that is in a root.
+    needs_directory: bool,
+}
+
+/// A value that may be a path.
+struct Mention<'a> {
+    text: &'a str,
+    /// The option or variable whose value it is.
+    label: &'a str,
+    is_variable: bool,
+}
+
+impl Needs {
+    pub fn of(launch: &Launch<'_>, invocation: &Invocation, context: &Context<'_>) -> Self {
+        let mut needs = Self::default();
+        // The server's code may expect its `cwd`, which the client's roots would otherwise move it out of.
+        let is_own = |directory: &Path| Some(directory) != context.project && !is_broad(directory, context);
+        if let Some(cwd) = launch.cwd.filter(|_| context.directory.as_deref().is_some_and(is_own)) {
+            needs.add("--root", if cwd.starts_with(['/', '~', '$']) { cwd } else { "." });
+        }
+        let words = &invocation.words;
+        for (before, word) in words.iter().zip(words.iter().skip(1)) {
+            let may_take_value = before.starts_with('-') && !before.starts_with("--no-") && !before.contains('=');
+            let label = if may_take_value { before } else { "" };
+            let (label, text) = word.split_once('=').filter(|_| word.starts_with('-')).unwrap_or((label, word));
+            // `run` grants the server's own code by itself, and only to read.
+            if ![&invocation.script, &invocation.project, &invocation.source]
+                .iter()
+                .any(|code| code.as_deref() == Some(text))
+            {
+                needs.path(&Mention { text, label, is_variable: false }, context);
+            }
+        }
+        needs.variables(launch, context);
+        // What `env NAME=VALUE` sets before the program needs no `--env`, but may name a path.
+        let before_program = launch.words.strip_suffix(&words[..]).unwrap_or_default();
+        for (label, text) in before_program.iter().filter_map(|word| word.split_once('=')) {
+            needs.path(&Mention { text, label, is_variable: true }, context);
+        }
+        if let Some(line) = launch.words.get(2).filter(|_| launch.words[1] == "-c") {
+            variables::read_by_shell(line).for_each(|name| needs.variable(name, None, context));
+        }
+        if invocation.package.as_deref() == Some("mcp-remote") {
+            needs
+                .notes
+                .push("it can't open a browser from the sandbox; if it signs in, add --write ~/.mcp-auth".into());
+        }
+        needs.keep_directory(context);
+        needs
+    }
+
+    pub fn of_variables(launch: &Launch<'_>, context: &Context<'_>) -> Self {
+        let mut needs = Self::default();
+        needs.variables(launch, context);
+        needs
+    }
+
+    fn variables(&mut self, launch: &Launch<'_>, context: &Context<'_>) {
+        launch.variables.iter().for_each(|(name, value)| self.variable(name, *value, context));
+        let Some(file) = launch.env_file else { return };
+        let path = context.locate(file).filter(|path| path.is_file());
+        match path.and_then(|path| fs::read_to_string(path).ok()) {
+            Some(text) => {
+                variables::assignments(&text)
+                    .into_iter()
+                    .for_each(|(name, value)| self.variable(name, Some(value), context));
+            }
+            None => self.notes.push(format!("{file} can't be read from here; add --env NAME for each variable in it")),
+        }
+    }
+
+    fn variable(&mut self, name: &str, value: Option<&str>, context: &Context<'_>) {
+        let is_ours = PROVIDED.contains(&name) || name.starts_with("MCPMOAT_");
+        if is_ours || name.is_empty() || name.starts_with('-') || name.contains('=') {
+            return;
+        }
+        self.add("--env", name);
+        let Some(value) = value else { return };
+        let parts: Vec<_> = value.split([':', ',']).collect();
+        let is_list = parts.iter().all(|part| part.starts_with(['/', '~']));
+        for text in if is_list { parts } else { vec![value] } {
+            self.path(&Mention { text, label: name, is_variable: true }, context);
+        }
+    }
+
+    fn path(&mut self, mention: &Mention<'_>, context: &Context<'_>) {
+        let url = ["sqlite://", "file://", "unix://"].iter().find_map(|scheme| mention.text.strip_prefix(scheme));
+        let text = url
+            .map_or(mention.text, |path| path.strip_prefix('/').filter(|rest| rest.starts_with('/')).unwrap_or(path));
+        let Some(expanded) = context.expand(text) else { return self.unknown_path(mention, context) };
+        let written = Path::new(&expanded);
+        if !(written.is_absolute() || written.starts_with("~") || written.starts_with("..")) {
+            // A bare word that is also a file's name may as well be a subcommand.
+            let exists = || !text.is_empty() && context.locate(text).is_some_and(|path| path.exists());
+            self.needs_directory |= written.starts_with(".") || exists();
+            return;
+        }
+        self.needs_directory |= written.starts_with("..");
+        let Some(path) = context.locate(text) else { return self.unknown_path(mention, context) };
+        // `--base-path /` and `/mcp` are more likely parts of URLs.
+        let is_route = path.parent().is_none_or(|parent| parent.parent().is_none() && !path.exists());
+        if is_route && !mention.label.is_empty() || VIRTUAL.iter().any(|folder| path.starts_with(folder)) {
+            return;
+        }
+        match fs::metadata(&path).map(|metadata| metadata.file_type()) {
+            Ok(kind) if kind.is_dir() => self.folder(text, &path, mention, context),
+            Ok(kind) if kind.is_socket() => {
+                self.notes.push(format!(
+                    "{text} is a socket; to let the server use it, list it under `sockets` in the config"
+                ));
+            }
+            _ if READABLE.iter().any(|folder| path.starts_with(folder)) => {}
+            _ => self.file(text, &path, mention, context),
+        }
+    }
+
+    fn folder(&mut self, text: &str, path: &Path, mention: &Mention<'_>, context: &Context<'_>) {
+        let holds_home = path.canonicalize().is_ok_and(|path| context.caller.home.starts_with(path));
+        let flag = mention.folder_flag();
+        if flag != "--root" && is_broad(path, context) {
+            self.notes
+                .push(format!("{text} holds much else, so is not granted; if the server needs it, add {flag} {text}"));
+            return;
+        }
+        if holds_home {
+            self.notes
+                .push(format!("{text} gives it all of your home, with ~/.ssh; name a narrower folder if you can"));
+        }
+        self.add(flag, text);
+    }
+
+    fn file(&mut self, text: &str, path: &Path, mention: &Mention<'_>, context: &Context<'_>) {
+        let (Some(folder), exists) = (path.parent().filter(|folder| folder.is_dir()), path.exists()) else { return };
+        if !mention.is_written(path) {
+            if exists {
+                self.add("--read", text);
+            } else if folder.parent().is_some() {
+                self.notes
+                    .push(format!("{text} does not exist; if the server needs it, make it and add --root or --read"));
+            }
+            return;
+        }
+        // A database keeps its journal beside it, and a file is often replaced by renaming another.
+        match folder_of(text).filter(|_| !is_broad(folder, context)) {
+            Some(folder) => self.add("--write", folder),
+            None => {
+                if exists {
+                    self.add("--write", text);
+                }
+                self.notes.push(format!(
+                    "it can't make files at or beside {text}; give that a folder of its own, and add --write"
+                ));
+            }
+        }
+    }
+
+    /// A path that only the client can work out.
+    fn unknown_path(&mut self, mention: &Mention<'_>, context: &Context<'_>) {
+        let text = mention.text;
+        let Some(rest) = context.within_workspace(text).map(Path::new) else {
+            let is_telling = text.contains('/') || mention.says(&PATH_WORDS) || says(text, &PATH_WORDS);
+            // Not a URL, which may hold a password.
+            if is_telling && text.starts_with(['$', '/', '~', '.']) {
+                let label = if mention.is_variable { mention.label } else { text };
+                self.notes
+                    .push(format!("if {label} names a folder or file outside the workspace, add --root or --read"));
+            }
+            return;
+        };
+        match (rest.extension().or(rest.file_name().filter(|name| *name == ".env")), folder_of(text)) {
+            (None, _) => self.add(mention.folder_flag(), text),
+            (Some(_), Some(folder)) if mention.is_written(rest) => self.add("--write", folder),
+            (Some(_), _) => self.add("--read", text),
+        }
+    }
+
+    /// Without `--root` the workspace is a root anyway.
+    fn keep_directory(&mut self, context: &Context<'_>) {
+        let roots = || self.flags.iter().filter(|flag| flag[0] == "--root");
+        let directory = context.directory.as_deref();
+        let is_covered = roots().any(|[_, root]| {
+            let inside =
+                context.locate(root).zip(directory).is_some_and(|(root, directory)| directory.starts_with(root));
+            inside || context.within_workspace(root) == Some("")
+        });
+        if !self.needs_directory || roots().next().is_none() || is_covered {
+            return;
+        }
+        if directory.is_some_and(|directory| !is_broad(directory, context)) {
+            self.flags.insert(0, ["--root".to_owned(), ".".to_owned()]);
+        } else {
+            self.notes.push("its relative paths now start from the first --root; make them absolute".to_owned());
+        }
+    }
+
+    fn add(&mut self, flag: &str, value: &str) {
+        let flag = [flag.to_owned(), value.to_owned()];
+        if self.seen.insert(flag.clone()) {
+            self.flags.push(flag);
+        }
+    }
+}
+
+impl Mention<'_> {
+    fn says(&self, words: &[&str]) -> bool {
+        says(self.label, words)
+    }
+
+    /// A `--root` takes the place of the client's workspace, so a folder that only the server cares about is none.
+    fn folder_flag(&self) -> &'static str {
+        if self.says(&CODE_WORDS) || self.label == "JAVA_HOME" {
+            return "--read";
+        }
+        if self.is_variable || self.says(&STATE_WORDS) { "--write" } else { "--root" }
+    }
+
+    fn is_written(&self, file: &Path) -> bool {
+        let extension = file.extension().and_then(|extension| extension.to_str());
+        let is_setting = self.says(&["cert", "config", "credentials", "key", "password", "token"]);
+        extension.is_some_and(|extension| WRITTEN_EXTENSIONS.contains(&extension))
+            || (self.says(&STATE_WORDS) || self.says(&OUTPUT_WORDS)) && !is_setting
+    }
+}
+
+/// Whether a name has one of these words, be it written `--data-dir`, `DATA_DIR` or `dataDir`.
+fn says(name: &str, words: &[&str]) -> bool {
+    let mut parted = String::new();
+    for letter in name.chars() {
+        if letter.is_uppercase() && parted.ends_with(char::is_lowercase) {
+            parted.push(' ');
+        }
+        parted.push(letter);
+    }
+    parted.to_lowercase().split(|letter: char| !letter.is_alphabetic()).any(|word| words.contains(&word))
+}
+
+/// The folder of a file as written, unless a variable holds the whole path.
+fn folder_of(file: &str) -> Option<&str> {
+    file.rsplit_once('/').filter(|(_, name)| !name.contains('}')).map(|(folder, _)| folder)
+}
+
+/// Whether a folder holds too much to be granted for the sake of one thing in it.
+fn is_broad(folder: &Path, context: &Context<'_>) -> bool {
+    let (folder, home) = (folder.canonicalize().unwrap_or(folder.to_owned()), &context.caller.home);
+    let depth = folder.components().filter(|part| matches!(part, Component::Normal(_))).count();
+    depth < 2 || home.starts_with(&folder) || SHARED.iter().any(|shared| home.join(shared) == folder)
+}

@@ -1,0 +1,78 @@
+//! Reads a client's config, and replaces it without a moment at which it is lost.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, fchown};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use nix::unistd::{AccessFlags, access};
+
+use super::document::{Document, DocumentError, Syntax};
+use super::places::ConfigFile;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error(transparent)]
+    Document(#[from] DocumentError),
+    #[error("it is not a regular file")]
+    Irregular,
+    #[error("it is read-only; if it is generated, copy the change that --dry-run shows into its source")]
+    ReadOnly,
+    #[error("another program changed it meanwhile; try again")]
+    Contested,
+    #[error("can't keep a backup in {}: {source}", folder.display())]
+    Backup { folder: PathBuf, source: io::Error },
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl ConfigFile {
+    pub fn read(&self) -> Result<Document, FileError> {
+        if !fs::metadata(&self.path)?.is_file() {
+            return Err(FileError::Irregular);
+        }
+        let is_toml = self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+        Ok(Document::parse(&fs::read(&self.path)?, if is_toml { Syntax::Toml } else { Syntax::Json })?)
+    }
+
+    /// Writes through any link, keeps the owner and the mode, and gives the path of the backup.
+    pub fn replace(&self, old: &Document, new: &Document, backups: &Path) -> Result<PathBuf, FileError> {
+        let target = self.path.canonicalize()?;
+        let (folder, metadata) = (target.with_file_name("."), fs::metadata(&target)?);
+        // A rename would succeed whatever the file's mode.
+        if metadata.permissions().readonly() || access(&target, AccessFlags::W_OK).is_err() {
+            return Err(FileError::ReadOnly);
+        }
+        let mut draft = tempfile::Builder::new().prefix(".mcpmoat").tempfile_in(&folder)?;
+        draft.write_all(&new.bytes())?;
+        fchown(&draft, Some(metadata.uid()), Some(metadata.gid()))?;
+        draft.as_file().set_permissions(metadata.permissions())?;
+        draft.as_file().sync_all()?;
+
+        let before = old.bytes();
+        let backup =
+            self.back_up(&before, backups).map_err(|source| FileError::Backup { folder: backups.into(), source })?;
+        // Claude Code rewrites its file all the time, and takes no lock that others could share.
+        if fs::read(&target)? != before {
+            return Err(FileError::Contested);
+        }
+        draft.persist(&target).map_err(|failure| failure.error)?;
+        File::open(folder)?.sync_all()?;
+        Ok(backup)
+    }
+
+    /// A copy beside the file would put its secrets where servers can read them and git may commit them.
+    fn back_up(&self, content: &[u8], backups: &Path) -> io::Result<PathBuf> {
+        DirBuilder::new().recursive(true).mode(0o700).create(backups)?;
+        let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().trim_matches('.').to_owned();
+        let mut backup = tempfile::Builder::new()
+            .prefix(&Timestamp::now().strftime("%Y%m%dT%H%M%SZ-").to_string())
+            .rand_bytes(4)
+            .suffix(&format!("-{}-{}", name(self.path.parent().unwrap_or(&self.path)), name(&self.path)))
+            .tempfile_in(backups)?;
+        backup.write_all(content)?;
+        backup.as_file().sync_all()?;
+        Ok(backup.keep()?.1)
+    }
+}

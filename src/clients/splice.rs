@@ -1,0 +1,183 @@
+//! Moves an entry's command behind `mcpmoat run` and back, touching only the text of `command` and `args`.
+//!
+//! The command moves as it is spelled, and nothing is kept outside the file. So unwrapping gives back the same bytes,
+//! whatever has happened to the rest of the file.
+
+use std::ops::Range;
+
+use super::document::{Document, DocumentError, Edit, Field, Node, Syntax, quoted};
+use super::entry::Launch;
+
+/// `--name=N` in place of `--name N` notes that the entry had no `args`. That outlasts a client's reformatting.
+const NAME_WITHOUT_ARGS: &str = "--name=";
+const MONITOR: &str = "--monitor";
+
+/// What goes before a server's command.
+pub struct Wrapper<'a> {
+    pub binary: &'a str,
+    pub name: &'a str,
+    pub monitor: bool,
+    pub flags: &'a [[String; 2]],
+}
+
+/// The edits to one entry, and the words that it must have after them.
+pub struct Change {
+    edits: Vec<Edit>,
+    words: Vec<String>,
+}
+
+impl Document {
+    /// Applies a change, or none, to each entry in turn. The result is read back before it is believed.
+    pub fn changed(&self, changes: &[Option<Change>]) -> Result<Self, DocumentError> {
+        let edits = changes.iter().flatten().flat_map(|change| change.edits.clone()).collect();
+        let changed = Self::parse(&self.bytes_with(edits), self.syntax).map_err(|_| DocumentError::Uneditable)?;
+        let entries = changed.entries();
+        let took = entries.iter().zip(changes).all(|(entry, change)| {
+            change.as_ref().is_none_or(|change| entry.launch().is_ok_and(|launch| launch.words == change.words))
+        });
+        if took && entries.len() == changes.len() { Ok(changed) } else { Err(DocumentError::Uneditable) }
+    }
+}
+
+impl Launch<'_> {
+    pub fn is_wrapped(&self, binary: &str) -> bool {
+        let program = &self.words[0];
+        let is_ours = program == binary || program.rsplit('/').next().is_some_and(|name| name.starts_with("mcpmoat"));
+        is_ours && self.words.get(1).is_some_and(|word| word == "run")
+    }
+
+    /// Of a wrapped entry: the flags of `run`, and the server's own command. `mcpmoat run NAME` has none.
+    pub fn parts(&self) -> Option<(&[String], &[String])> {
+        let dashes = self.words.iter().position(|word| word == "--")?;
+        Some((self.words.get(2..dashes)?, &self.words[dashes + 1..])).filter(|(_, command)| !command.is_empty())
+    }
+
+    pub fn wrap(&self, wrapper: &Wrapper<'_>) -> Change {
+        let mut opening = vec!["run".to_owned()];
+        opening.extend(wrapper.monitor.then(|| MONITOR.to_owned()));
+        match self.args {
+            Some(_) => opening.extend(["--name".to_owned(), wrapper.name.to_owned()]),
+            None => opening.push(format!("{NAME_WITHOUT_ARGS}{}", wrapper.name)),
+        }
+        let closing = format!("\"--\", {}", self.document.source(&self.command.value));
+        let groups = [listed(&opening)].into_iter().chain(wrapper.flags.iter().map(|flag| listed(flag)));
+        let groups: Vec<_> = groups.chain([closing]).collect();
+        let insertion = match (self.args, self.arguments().first()) {
+            (_, Some(first)) => {
+                let separator = self.separator_before(first.span.start);
+                (at(first.span.start), groups.join(&separator) + &separator)
+            }
+            (Some(empty), None) => (at(empty.value.span.start + 1), groups.join(", ")),
+            (None, None) => {
+                let key = if self.document.syntax == Syntax::Json { "\"args\": " } else { "args = " };
+                (at(self.command.value.span.end), format!("{}{key}[{}]", self.before_next_field(), groups.join(", ")))
+            }
+        };
+        let words =
+            [&[wrapper.binary.to_owned()], &opening[..], wrapper.flags.as_flattened(), &["--".into()], &self.words];
+        Change {
+            edits: vec![(self.command.value.span.clone(), quoted(wrapper.binary)), insertion],
+            words: words.concat(),
+        }
+    }
+
+    /// Gives a wrapped entry this binary and this mode, and adds the flags. Those that it has stay.
+    pub fn rewrap(&self, wrapper: &Wrapper<'_>) -> Option<Change> {
+        let (mut edits, mut words) = (Vec::new(), self.words.clone());
+        if words[0] != wrapper.binary {
+            edits.push((self.command.value.span.clone(), quoted(wrapper.binary)));
+            words[0] = wrapper.binary.to_owned();
+        }
+        if let Some((flags, _)) = self.parts() {
+            // From the item after `run` to the `--`.
+            let items = &self.arguments()[1..=flags.len() + 1];
+            words.splice(flags.len() + 2..flags.len() + 2, wrapper.flags.concat());
+            match flags.iter().position(|flag| flag == MONITOR) {
+                Some(index) if !wrapper.monitor => {
+                    edits.push((self.through_comma(&items[index..]), String::new()));
+                    words.remove(index + 2);
+                }
+                None if wrapper.monitor => {
+                    edits.push((at(items[0].span.start), format!("{}, ", quoted(MONITOR))));
+                    words.insert(2, MONITOR.to_owned());
+                }
+                _ => {}
+            }
+            let dashes = items[flags.len()].span.start;
+            edits.extend(wrapper.flags.iter().map(|flag| (at(dashes), listed(flag) + &self.separator_before(dashes))));
+        }
+        (!edits.is_empty()).then_some(Change { edits, words })
+    }
+
+    pub fn unwrap(&self) -> Option<Change> {
+        let ((flags, words), args) = (self.parts()?, self.args?);
+        let (run, server) = (&self.arguments()[0], &self.arguments()[flags.len() + 2..]);
+        let removal = match server {
+            [_, _, ..] => (run.span.start..self.through_comma(server).end, String::new()),
+            _ if flags.iter().any(|flag| flag.starts_with(NAME_WITHOUT_ARGS)) && self.follows_command(args) => {
+                (self.command.value.span.end..args.value.span.end, String::new())
+            }
+            _ if self.is_as_inserted(args, run, &server[0]) => (run.span.start..server[0].span.end, String::new()),
+            _ => (args.value.span.clone(), "[]".to_owned()),
+        };
+        let command = (self.command.value.span.clone(), self.document.source(&server[0]).to_owned());
+        Some(Change { edits: vec![command, removal], words: words.to_vec() })
+    }
+
+    fn arguments(&self) -> &[Node] {
+        self.args.map_or(&[], |args| args.value.items())
+    }
+
+    /// The line break before a position, and the line up to it.
+    fn line_before(&self, position: usize) -> (&'static str, &str) {
+        let text = &self.document.text;
+        let start = text[..position].rfind('\n').map_or(0, |newline| newline + 1);
+        let is_crlf = if start == 0 { text.contains("\r\n") } else { text[..start].ends_with("\r\n") };
+        (if is_crlf { "\r\n" } else { "\n" }, &text[start..position])
+    }
+
+    /// What would part two items that are laid out like the one at this position.
+    fn separator_before(&self, position: usize) -> String {
+        let before = &self.document.text[..position];
+        if !before.trim_end_matches([' ', '\t']).ends_with('\n') {
+            return ", ".to_owned();
+        }
+        let (line_break, indent) = self.line_before(position);
+        format!(",{line_break}{indent}")
+    }
+
+    /// What would stand between the command and the key of another field.
+    fn before_next_field(&self) -> String {
+        if self.document.source(self.table).starts_with('{') {
+            return self.separator_before(self.command.key.start);
+        }
+        // In TOML the line may begin with the dotted name of the table.
+        <[&str; 2]>::from(self.line_before(self.command.key.start)).concat()
+    }
+
+    fn follows_command(&self, args: &Field) -> bool {
+        let gap = self.document.text.get(self.command.value.span.end..args.key.start);
+        gap.is_some_and(|gap| gap.trim() == self.before_next_field().trim())
+    }
+
+    /// Whether the items still stand where they were put into an empty list.
+    fn is_as_inserted(&self, args: &Field, first: &Node, last: &Node) -> bool {
+        first.span.start == args.value.span.start + 1
+            && !self.document.text[last.span.end..].trim_start().starts_with(',')
+    }
+
+    /// The first of two or more items, with its comma. A comment after that is left.
+    fn through_comma(&self, items: &[Node]) -> Range<usize> {
+        let gap = &self.document.text[items[0].span.end..items[1].span.start];
+        let comment = gap.trim_start().strip_prefix(',').unwrap_or_default().trim_start();
+        items[0].span.start..items[1].span.start - comment.len()
+    }
+}
+
+fn at(position: usize) -> Range<usize> {
+    position..position
+}
+
+fn listed(words: &[String]) -> String {
+    words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(", ")
+}
