@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::code::Language;
+use super::code::{Language, is_credential_location};
 use super::edits::Edits;
 use super::embedded::{Allowance, TooComplex};
 use super::findings::Findings;
@@ -156,6 +156,12 @@ impl<'a> Walk<'a> {
         let purpose = match (usage.purpose, parent.usage.purpose) {
             _ if let Some(role) = role => return Usage { purpose: role.into(), settled: true, ..usage },
             (Purpose::Code(_) | Purpose::AnyCode, _) => roles::in_stated_language(object, usage.purpose),
+            (Purpose::Text, _)
+                if key == "stdin"
+                    && let Some(language) = roles::language_of_stdin(object) =>
+            {
+                Purpose::Code(language)
+            }
             (Purpose::Text, Purpose::Path | Purpose::File) if !usage.settled => Purpose::Location,
             (Purpose::Text, Purpose::AnyCode) if field.is_none() && !usage.settled => Purpose::AnyCode,
             (purpose, _) => purpose,
@@ -187,7 +193,7 @@ impl<'a> Walk<'a> {
         if let Some(masked) = &edited {
             self.check_code(purpose, masked);
         }
-        if matches!(purpose, Purpose::Text | Purpose::Path | Purpose::Url) {
+        if matches!(purpose, Purpose::Text | Purpose::Path | Purpose::Location | Purpose::Elsewhere | Purpose::Url) {
             edited = self.embedded(original, edited, at, handling);
         }
         if !at.inert {
@@ -205,9 +211,9 @@ impl<'a> Walk<'a> {
             Purpose::Location if paths::is_spelled_as_path(text) => Purpose::Path,
             Purpose::Url if paths::after_file_scheme(text).is_some() => Purpose::Path,
             // A relative `url` is a page of the site; a `uri` without a scheme is a file.
-            Purpose::Url if at.name == Some("uri") && paths::is_spelled_as_path(text) => Purpose::Path,
+            Purpose::Url if at.name.is_some_and(names_file_uri) && paths::is_spelled_as_path(text) => Purpose::Path,
             Purpose::Query if self.code.is_sql(text) => Purpose::Code(Language::Sql),
-            Purpose::File | Purpose::Location | Purpose::Query => Purpose::Text,
+            Purpose::File | Purpose::Query => Purpose::Text,
             purpose => purpose,
         }
     }
@@ -232,8 +238,18 @@ impl<'a> Walk<'a> {
                 self.paths.claim(text, at.directory, at.usage.access, findings);
                 return self.paths.expanded(text);
             }
-            Purpose::Text | Purpose::Url | Purpose::AnyCode if paths::is_stray_path(text) => {
+            Purpose::Text | Purpose::Location | Purpose::Elsewhere | Purpose::Url | Purpose::AnyCode
+                if paths::is_stray_path(text) =>
+            {
                 self.paths.claim(text, at.directory, Access::Read, findings);
+            }
+            // It may as well be a branch or a repository, which then stays within the root, but not if it meets a link.
+            Purpose::Location if paths::may_be_relative(text) => {
+                self.paths.claim(text, at.directory, Access::Read, findings);
+            }
+            // The guess that it is not on this machine must not open what matters most.
+            Purpose::Elsewhere if text.starts_with(['/', '~']) && is_credential_location(text) => {
+                self.paths.claim(text, None, Access::Read, findings);
             }
             Purpose::Url => match urls::target(text) {
                 Target::File(uri) => self.paths.claim(&uri, None, at.usage.access, findings),
@@ -271,4 +287,8 @@ impl<'a> Walk<'a> {
         let scan = self.scanner.scan(&written, at.name, Classes::ALL);
         masking::toward_server(&scan, handling, &mut self.findings).or(Some(written))
     }
+}
+
+fn names_file_uri(name: &str) -> bool {
+    name == "uri" || name.starts_with("file") || name.starts_with("path")
 }

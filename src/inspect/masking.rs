@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::findings::Findings;
-use super::sensitive::{Class, Kind, Scan, placeholders_in};
+use super::sensitive::{Class, Kind, Scan, is_resident_id, placeholders_in};
 use crate::rules::{Action, sensitive};
 
-/// Parts of the names under which a JSON number is personal data. Under others it is an amount or a row's id.
+/// Parts of the names under which a JSON number is personal data. Under others only a resident ID shows itself.
 const PERSONAL_NUMBERS: [&str; 14] = [
     "phone",
     "mobile",
@@ -109,4 +109,5 @@ fn replace(scan: &Scan, mut action_for: impl FnMut(&Kind) -> Action) -> Option<S
 pub fn may_be_personal(number: &str, name: Option<&str>) -> bool {
     let name = name.filter(|_| number.len() >= 9).map(str::to_lowercase);
     name.is_some_and(|name| PERSONAL_NUMBERS.iter().any(|part| name.contains(part)))
+        || (number.len() == 18 && number.bytes().all(|byte| byte.is_ascii_digit()) && is_resident_id(number.as_bytes()))
 }

@@ -28,6 +28,5 @@ pub use definition::clean_definition;
 pub use inspector::{ANSWER, Inspector, Surroundings};
 pub use masking::Placeholders;
 pub use tool::Tool;
-pub use verdict::{Decision, Screened};
 
 type Object = serde_json::Map<String, serde_json::Value>;

@@ -15,6 +15,8 @@ use crate::rules::{Rule, call};
 
 /// `PATH_MAX`.
 pub const MAX_PATH_BYTES: usize = 4096;
+/// `NAME_MAX`. A longer value, such as base64, could fail to resolve.
+const MAX_NAME_BYTES: usize = 255;
 /// Of all the paths in a call, which the launcher gets in one message.
 const MAX_TOTAL_BYTES: usize = 4 << 20;
 
@@ -100,7 +102,11 @@ impl<'a> PathGate<'a> {
         let root_of = |path: &Path| {
             roots.iter().filter(|root| path.starts_with(&root.path)).max_by_key(|root| root.path.as_os_str().len())
         };
-        let holds_credentials = |path: &Path| is_credential_location(&path.to_string_lossy());
+        // A home need not lie in `/home`.
+        let holds_credentials = |path: &Path| {
+            is_credential_location(&path.to_string_lossy())
+                || path.strip_prefix(home).is_ok_and(|rest| is_credential_location(&format!("~/{}", rest.display())))
+        };
         let reached = match answer {
             Resolution::Local(reached) => reached,
             _ if holds_credentials(&folded(written)) => return Some(&call::PATH_CREDENTIALS),
@@ -195,6 +201,12 @@ pub fn is_spelled_as_path(text: &str) -> bool {
     (absolute || ["~/", "./", "../"].iter().any(|start| text.starts_with(start)))
         && text.len() <= MAX_PATH_BYTES
         && !text.contains(char::is_whitespace)
+}
+
+pub fn may_be_relative(text: &str) -> bool {
+    text.len() <= MAX_NAME_BYTES
+        && text.find('/').is_some_and(|at| at > 0)
+        && !text.contains(|c: char| c.is_whitespace() || c.is_control() || ":\"{".contains(c))
 }
 
 pub fn mentions_traversal(text: &str) -> bool {

@@ -31,10 +31,6 @@ impl Tool {
         self.definition["name"].as_str().unwrap_or_default()
     }
 
-    pub fn definition(&self) -> &Value {
-        &self.definition
-    }
-
     pub(super) fn input(&self, deadline: Instant) -> &Input {
         self.input.get_or_init(|| {
             let schema = Schema::compile(&self.definition["inputSchema"], deadline);

@@ -5,6 +5,7 @@ use super::words::{Vocabulary, Words};
 use crate::inspect::code::Language;
 
 const RUNS: Vocabulary = "run exec execute eval evaluate repl interpreter interpret spawn shell terminal";
+const CALCULATES: Vocabulary = "calculator calculate calc";
 const WRITES: Vocabulary = "write edit editor create save append update patch replace insert mkdir touch modify \
     overwrite chmod copy cp put push apply";
 const MOVES: Vocabulary = "move rename mv delete remove rm rmdir unlink trash";
@@ -20,6 +21,8 @@ pub struct Traits {
     /// What it does to the paths that it is given.
     pub access: Access,
     pub runs_code: bool,
+    /// It says that code is what it runs, and not a search or a workflow.
+    pub names_code: bool,
     /// Code that it is given is only looked at.
     pub reads_code: bool,
     /// No argument is run, whatever its name.
@@ -39,7 +42,11 @@ impl Traits {
 
     pub fn of(name: &str, description: &str) -> Self {
         let (name, description) = (Words::of_name(name), Words::of_prose(description));
-        let runs_code = name.has(RUNS) || description.opens_with(2, "run runs execute executes evaluate evaluates");
+        let runs_code = name.has(RUNS)
+            || name.is(CALCULATES)
+            || name.is_language()
+            || description.opens_with(2, "run execute evaluate")
+            || description.opens_with(4, "runs executes evaluates");
         let access = match () {
             () if name.has(MOVES) => Access::Move,
             () if name.has(WRITES) && !runs_code => Access::Write,
@@ -49,10 +56,11 @@ impl Traits {
             language: name.language().or_else(|| description.language()),
             access,
             runs_code,
+            names_code: name.is(RUNS) || name.is(CALCULATES) || name.has("code script command cmd expression snippet"),
             reads_code: !runs_code && name.has(READS_CODE),
             quotes_all: false,
             handles_files: name.has(FILES) || description.opens_with(8, FILES),
-            remote: name.has(REMOTE),
+            remote: name.has(REMOTE) && !name.has("upload"),
             searches: name.has("search") && !name.has(DATABASE) && name.language() != Some(Language::Sql),
         }
     }

@@ -15,12 +15,13 @@ use std::ops::Range;
 
 use regex::Regex;
 
-pub use detect::is_telling_name;
+pub use detect::{is_resident_id, is_telling_name};
 pub use json::{MaskedJson, name_of_field, name_of_item};
 pub use kinds::{Class, Classes, Kind, placeholders_in};
 pub use lines::{LineMasker, mask_credentials};
 pub use masked::Masked;
-pub use scan::{Found, Scan};
+use scan::Found;
+pub use scan::Scan;
 
 use self::plain::Plain;
 use crate::config::Pattern;

@@ -52,7 +52,7 @@ impl<'a> Plain<'a> {
     }
 
     /// Reads the disguises again, since a list of them could be many times the size of the text.
-    pub fn locate_in_original(&self, found: &mut [Found]) {
+    pub(super) fn locate_in_original(&self, found: &mut [Found]) {
         if self.disguised.is_empty() {
             return;
         }

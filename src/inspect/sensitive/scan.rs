@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::{Class, Classes, Kind};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Found<'a> {
+pub(super) struct Found<'a> {
     pub range: Range<usize>,
     pub kind: &'a Kind,
 }
@@ -18,22 +18,19 @@ pub struct Scan<'a> {
     pub(super) wanted: Classes,
     /// Ordered by start, the outer before the inner. Values may overlap.
     values: Vec<Found<'a>>,
-    /// `values` without overlaps, if it has any.
-    outermost: Option<Vec<Found<'a>>>,
 }
 
 impl<'a> Scan<'a> {
     pub(super) fn new(text: &'a str, wanted: Classes, mut values: Vec<Found<'a>>) -> Self {
         values.sort_by_key(|found| (found.range.start, Reverse(found.range.end), found.kind.class != Class::Header));
         values.dedup();
-        let overlap = values.windows(2).any(|pair| pair[1].range.start < pair[0].range.end);
-        let outermost = overlap.then(|| merged(values.iter()).collect());
-        Self { text, wanted, values, outermost }
+        Self { text, wanted, values }
     }
 
-    /// The values in order. One that overlaps an earlier one is merged into it, so a policy must go by [`Self::kinds`].
-    pub fn found(&self) -> &[Found<'a>] {
-        self.outermost.as_ref().unwrap_or(&self.values)
+    /// The values in order. One that overlaps an earlier one is merged into it.
+    #[cfg(test)]
+    pub(super) fn found(&self) -> Vec<Found<'a>> {
+        merged(self.values.iter()).collect()
     }
 
     /// The kind of every value, those inside other values too.

@@ -334,3 +334,20 @@ fn a_refusal_of_the_relays_carries_the_masked_arguments() {
     assert!(told(&decision).contains("rule breaker.open: this session") && told(&decision).contains("DESENSITIZED"));
     assert_eq!((decision.verdict, decision.strike()), (Verdict::Block, None));
 }
+
+#[test]
+fn a_flag_names_the_next_item_and_a_resident_id_needs_no_name() {
+    let arguments = json!({ "words": ["--password", "Maple2041"], "n": 310_104_199_001_010_011_u64 });
+    let (decision, forwarded) = Scene::new("").call("say", arguments);
+    assert_eq!(forwarded, json!({ "words": ["--password", "[REDACTED_PASSWORD]"], "n": "[DESENSITIZED_ID]" }));
+    assert!(!told(&decision).contains("Maple"));
+}
+
+#[test]
+fn the_setting_for_a_field_whose_key_was_masked_names_the_argument_around_it() {
+    let arguments = json!({ "by_phone": { PHONE: { "code": EVAL } } });
+    let refusal = Scene::new("").call("run_python", arguments.clone()).0.refusal.unwrap();
+    let setting = refusal.as_str().split_once("config:\n").unwrap().1;
+    assert!(setting.contains("arguments.by_phone.rules"), "{setting}");
+    assert_eq!(Scene::new(setting).rules("run_python", arguments), ["sensitive.phone"]);
+}

@@ -61,6 +61,11 @@ fn paths_under_other_names() {
 }
 
 #[test]
+fn roles_from_names_and_descriptions() {
+    run("role-words.jsonl");
+}
+
+#[test]
 fn schemas() {
     run("schemas.jsonl");
 }

@@ -1,8 +1,7 @@
 //! Every other way in which data travels, in both directions.
 
 use super::*;
-use crate::inspect::Screened;
-use crate::inspect::verdict::Verdict;
+use crate::inspect::verdict::{Screened, Verdict};
 
 /// `SECRET` must be masked wherever it stands in a template, and `KEPT` nowhere, though both are the same key.
 fn filled(template: &Value, secret: &str) -> Object {
@@ -159,4 +158,22 @@ fn a_placeholder_cannot_be_stored_once_the_session_was_handed_it() {
     ] {
         assert!(writer.rules(name, arguments).is_empty());
     }
+}
+
+#[test]
+fn each_copy_of_a_long_text_is_masked_under_its_own_name() {
+    let text = format!("theme=dark; {} {}", "and more ".repeat(40), access_key());
+    let result = json!({ "content": [{ "text": text }], "structuredContent": { "copy": text, "cookie": text } });
+    let masked = text.replace(&access_key(), "[REDACTED_AK]");
+    let expected =
+        json!({ "content": [{ "text": masked }], "structuredContent": { "copy": masked, "cookie": "[REDACTED]" } });
+    assert_eq!(screen(&mut Scene::new(""), result, None).1, expected);
+}
+
+#[test]
+fn a_clients_answer_has_settings_of_its_own() {
+    let mut scene = Scene::new("defaults.tools.'(answer)'.rules = { 'sensitive.phone' = 'off' }");
+    let mut answer = object(json!({ "id": 1, "result": { "action": "accept", "content": { "to": PHONE } } }));
+    assert_eq!(scene.inspector.to_server(&mut answer, &mut scene.disk).verdict, Verdict::Allow);
+    assert_eq!(scene.rules("say", json!({ "to": PHONE })), ["sensitive.phone"]);
 }

@@ -14,8 +14,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::sensitive::Scanner;
+use super::verdict::Decision;
 use super::workspace::{Resolution, Resolver, Root, Workspace};
-use super::{Decision, Inspector, Object, Surroundings, Tool};
+use super::{Inspector, Object, Surroundings, Tool};
 use crate::config::Config;
 use crate::launcher::resolve::resolve;
 

@@ -87,7 +87,7 @@ fn start_before(text: &str, units: &str) -> Option<usize> {
         (None, Some((_, 0))) => None,
         (None, Some((_, 1))) if is_lone => None,
         (_, Some((start, _))) => Some(start),
-        (Some(_), None) if is_lone && names.ends_with(['里', '条']) => None,
+        (Some(_), None) if is_lone && names.ends_with(['里', '条']) && !is_numbered_lane(names) => None,
         (Some(stem), None) => start_of_name(stem, 4),
         // A building and a stairway are an address, whatever the estate is called.
         (None, None) if units.contains("单元") && !units.starts_with("单元") => {
@@ -95,6 +95,13 @@ fn start_before(text: &str, units: &str) -> Option<usize> {
         }
         (None, None) => None,
     }
+}
+
+/// As in 东四十二条, but not 第十二条, an article of a law.
+fn is_numbered_lane(names: &str) -> bool {
+    let Some(numbered) = names.strip_suffix('条') else { return false };
+    let name = trim_back(numbered, 4, |c| NUMERALS.contains(c));
+    name.len() < numbered.len() && name.ends_with(|c| is_han(c) && !"第这那有共".contains(c) && !LEAD_INS.contains(c))
 }
 
 /// The start of the name that a text ends with. It is `longest` characters long at most, and if nothing marks

@@ -68,7 +68,7 @@ pub(super) fn has_resident_id_shape(id: &[u8]) -> bool {
     is_province(&id[..2]) && is_within(&id[month..month + 2], 1..=12) && is_within(&id[month + 2..month + 4], 1..=31)
 }
 
-pub(super) fn is_resident_id(id: &[u8]) -> bool {
+pub fn is_resident_id(id: &[u8]) -> bool {
     let sum = || id[..17].iter().fold(0, |sum, digit| (sum + usize::from(digit - b'0')) * 2 % 11);
     id.len() == 18 && has_resident_id_shape(id) && b"10X98765432"[sum()] == id[17].to_ascii_uppercase()
 }

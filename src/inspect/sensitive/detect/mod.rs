@@ -22,6 +22,7 @@ mod values;
 
 use std::ops::Range;
 
+pub use checksums::is_resident_id;
 pub(super) use headers::is_header;
 pub(super) use named::kind_named;
 use sieve::Lead;

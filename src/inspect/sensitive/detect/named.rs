@@ -42,7 +42,7 @@ pub(super) fn whole_text(search: &mut Search, name: &str) {
 
 /// `at` is in a word that may be, or be part of, a secret's name.
 pub(super) fn value_after(search: &mut Search, at: usize) -> Option<usize> {
-    // The pattern for `sk` starts a byte early.
+    // The patterns for `sk`, `_PAT` and `_PW` start a byte early.
     let at = if search.byte(at).is_ascii_alphabetic() || search.byte(at) >= 0xe0 { at } else { at + 1 };
     if let Some((length, meaning)) = search.text.get(at..).and_then(names::chinese) {
         return credential(search, &(at..at + length), meaning);
@@ -82,8 +82,9 @@ fn credential(search: &mut Search, name: &Range<usize>, meaning: Meaning) -> Opt
     let assignment =
         Assignment::after(search, name).filter(|it| !is_verb || !matches!(it.link, Link::Beside | Link::Verb));
     let value = assignment.and_then(|assignment| assigned(search, assignment, meaning));
-    let value = value.or_else(|| nearby(search, name).filter(|_| meaning != Meaning::Key && !is_verb))?;
-    Some(report(search, value, meaning))
+    let in_prose = || nearby(search, name).or_else(|| announced(search, name));
+    let value = value.or_else(|| (meaning != Meaning::Key && !is_verb).then(in_prose)?)?;
+    Some(report(search, value, meaning).max(name.end))
 }
 
 fn assigned(search: &Search, mut assignment: Assignment, meaning: Meaning) -> Option<Range<usize>> {
@@ -168,6 +169,16 @@ fn nearby(search: &Search, name: &Range<usize>) -> Option<Range<usize>> {
         }
     }
     None
+}
+
+/// Before its name, as in "... is my API key".
+fn announced(search: &Search, name: &Range<usize>) -> Option<Range<usize>> {
+    const LINKS: [&str; 8] = [" is my ", " is the ", " is our ", " as my ", " as the ", "是我的", "是我们的", "作为"];
+    let before = &search.text[..name.start];
+    let before = before.strip_suffix("API ").or(before.strip_suffix("access ")).unwrap_or(before);
+    let end = LINKS.iter().find_map(|link| before.strip_suffix(link))?.trim_end_matches(['"', '\'', '`']).len();
+    let start = search.run_start(end, JUDGED_BYTES, |byte| is_base64(byte) || is_url_safe(byte));
+    values::is_unmistakable(&search.text[start..end]).then_some(start..end)
 }
 
 /// A token that has a kind of its own is reported only as that, so that exempting the kind lets it through.

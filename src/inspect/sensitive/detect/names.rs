@@ -42,8 +42,12 @@ const DESCRIPTIONS: &[&str] = &[
 
 const CHINESE: &[(&str, Meaning)] = &[
     ("密码", Meaning::Password),
+    ("密碼", Meaning::Password),
     ("口令", Meaning::Password),
     ("密钥", Meaning::Secret),
+    ("密鑰", Meaning::Secret),
+    ("金鑰", Meaning::Secret),
+    ("授权码", Meaning::Secret),
     ("秘钥", Meaning::Secret),
     ("私钥", Meaning::Secret),
     ("令牌", Meaning::Secret),
@@ -65,10 +69,12 @@ pub(super) fn meaning(name: &str) -> Option<Meaning> {
     while let Some((index, word)) = words.next() {
         let is_last = index == 0;
         let before = words.peek().map_or("", |(_, word)| word);
-        if ends_with_any(word, PASSWORDS) || (is_last && word.eq_ignore_ascii_case("pass")) {
+        if ends_with_any(word, PASSWORDS) || (is_last && is_one_of(word, &["pass", "pw"])) {
             return Some(if is_last { Meaning::Password } else { Meaning::Secret });
         }
-        if ends_with_any(word, SECRETS) || (is_last && is_one_of(word, &["auth", "authorization", "bearer"])) {
+        if ends_with_any(word, SECRETS)
+            || (is_last && (word == "PAT" || is_one_of(word, &["auth", "authorization", "bearer"])))
+        {
             return Some(Meaning::Secret);
         }
         if ends_with_any(word, &["token"]) {

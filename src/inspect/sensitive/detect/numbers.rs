@@ -9,6 +9,9 @@ use crate::inspect::sensitive::kinds::{CARD, CREDIT_CODE, IBAN, PHONE, RESIDENT_
 const MOST_DIGITS: usize = 19;
 const MOST_GROUPS: usize = 7;
 
+/// What an input method for Chinese gives for the marks between groups.
+const WIDE_MARKS: [char; 4] = ['\u{3000}', '—', '（', '）'];
+
 /// Digits in groups, as in `138-1234-5678` or `+44 (0)20 7946 0958`.
 #[derive(Default)]
 struct Groups {
@@ -46,6 +49,7 @@ impl Groups {
                 _ if has_check_letter => break,
                 [b')', b' ' | b'-', ..] | [b' ', b'(', ..] => end + 2,
                 [b' ' | b'-' | b'.' | b'(' | b')', ..] => end + 1,
+                [0xe2..=0xef, ..] if search.text[end..].starts_with(WIDE_MARKS) => end + 3,
                 _ => break,
             };
         }
@@ -83,7 +87,8 @@ pub(super) fn number(search: &mut Search, at: usize) -> Option<usize> {
         // The rest of a hash holds no number.
         return Some(search.run_end(first_end, usize::MAX, |byte| byte.is_ascii_hexdigit()));
     }
-    if search.run_end(at, 7, |byte| byte.is_ascii_digit() || b" -.()".contains(&byte)) < at + 7 {
+    let plain_end = search.run_end(at, 7, |byte| byte.is_ascii_digit() || b" -.()".contains(&byte));
+    if plain_end < at + 7 && !search.text[plain_end..].starts_with(WIDE_MARKS) {
         return None;
     }
     let groups = Groups::read(search, at);
@@ -114,7 +119,7 @@ impl Number<'_> {
             return None;
         }
         if matches!(sizes, [18] | [6, 8, 4] | [6, 4, 4, 4] | [6, 4, 2, 2, 4]) && checksums::is_resident_id(digits) {
-            return (!self.is_fraction(search)).then_some(&RESIDENT_ID);
+            return Some(&RESIDENT_ID);
         }
         if !digits.last()?.is_ascii_digit() {
             return None;
@@ -122,7 +127,7 @@ impl Number<'_> {
         let (kind, own_label) = if self.is_international(search) {
             return Some(&PHONE);
         } else if phones::is_chinese_mobile(digits, sizes)
-            || (phones::is_chinese_landline(digits, sizes) && written.contains(['-', ')']))
+            || (phones::is_chinese_landline(digits, sizes) && written.contains(['-', ')', '—', '）']))
             || (phones::is_north_american(digits, sizes) && written.contains(['-', ')', '.']))
         {
             (&PHONE, Label::Phone)
@@ -186,7 +191,8 @@ impl Number<'_> {
 
     fn is_fraction(&self, search: &Search) -> bool {
         let after_point = search.byte_before(self.start) == b'.' && search.byte_before(self.start - 1).is_ascii_digit();
-        after_point || (search.byte(self.end) == b'.' && search.byte(self.end + 1).is_ascii_digit())
+        (after_point && self.sizes.len() == 1)
+            || (search.byte(self.end) == b'.' && search.byte(self.end + 1).is_ascii_digit())
     }
 
     /// Joined to more digits or capitals, as in `SN-13812345678-01` or a UUID; or one stretch of a longer row of groups.

@@ -65,6 +65,7 @@ pub(super) fn issued(search: &mut Search, at: usize) -> Option<usize> {
 /// A cloud key's secret often comes next, without a name: in a CSV file, or as the next argument of a call.
 fn secret_beside(search: &Search, key_end: usize) -> Option<Range<usize>> {
     let start = search.run_end(key_end, 16, |byte| !is_base64(byte));
+    let start = start + usize::from(start == key_end && search.byte(start) == b'/');
     let end = search.run_end(start, 64, is_base64);
     let is_secret = matches!(end - start, 30 | 32 | 40 | 60) && is_unmistakable(&search.text[start..end]);
     (is_secret && find(search, start).is_none()).then_some(start..end)

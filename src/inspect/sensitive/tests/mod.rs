@@ -28,7 +28,8 @@ fn cases_get_exactly_their_values_replaced() {
             _ => Class::Credential | Class::Personal,
         };
         let scan = scanner.scan(&case.text, case.name, wanted);
-        let found = scan.found().iter().map(|found| (found.range.clone(), &found.kind.rule.id["sensitive.".len()..]));
+        let found =
+            scan.found().into_iter().map(|found| (found.range.clone(), &found.kind.rule.id["sensitive.".len()..]));
         if !found.eq(case.values.iter().map(|range| (range.clone(), case.rule))) {
             faults.entry(case.line).or_default().push(scan.replace_all().into_owned());
         }
