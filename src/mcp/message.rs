@@ -90,6 +90,7 @@ pub enum Fault {
 pub struct Unreadable {
     pub fault: Fault,
     pub id: Option<Id>,
+    /// False for a reply, even one that repeats the method.
     pub has_method: bool,
 }
 
@@ -294,7 +295,7 @@ mod tests {
             (r#"{"id":5,"method":"m","params":{"cut"#, Fault::NotJson, json!(5), true),
             (r#"{"id":6,"method":"ping","METHOD":"tools/call"}"#, Fault::DisguisedKey, json!(6), true),
             (r#"{"id":7,"method":"m","params":{"argumentſ":{}}}"#, Fault::DisguisedKey, json!(7), true),
-            (r#"{"id":8,"method":"m","result":{}}"#, Fault::Invalid, json!(8), true),
+            (r#"{"id":8,"method":"m","result":{}}"#, Fault::Invalid, json!(8), false),
             (r#"{"jsonrpc":"2.0","id":{},"method":"m"}"#, Fault::Invalid, Value::Null, true),
             (r#"[{"id":9,"method":"m"}]"#, Fault::Batch, Value::Null, false),
             (r#"sending {"id":9,"result":{}}"#, Fault::NotJson, Value::Null, false),

@@ -13,6 +13,7 @@ pub struct Salvage {
     member: Vec<u8>,
     id: Option<Id>,
     has_method: bool,
+    is_answer: bool,
 }
 
 impl Salvage {
@@ -46,7 +47,7 @@ impl Salvage {
 
     pub fn finish(mut self, fault: Fault) -> Unreadable {
         self.end_member();
-        Unreadable { fault, id: self.id, has_method: self.has_method }
+        Unreadable { fault, id: self.id, has_method: self.has_method && !self.is_answer }
     }
 
     fn keep(&mut self, byte: u8) -> bool {
@@ -62,6 +63,7 @@ impl Salvage {
             self.id = serde_json::from_slice(value).ok().as_ref().and_then(Id::of);
         }
         self.has_method |= self.member.starts_with(b"\"method\":");
+        self.is_answer |= self.member.starts_with(b"\"result\":") || self.member.starts_with(b"\"error\":");
         self.member.clear();
     }
 }

@@ -74,6 +74,12 @@ impl Approvals {
     pub fn holds(&self, id: &Id) -> bool {
         self.asked.values().any(|asked| asked.keeps_open(id))
     }
+
+    /// A question is answered in the era in which it was put: only one of them keeps the call's id open.
+    fn take(&mut self, question: &Id, era: Era) -> Option<Asked> {
+        self.asked.get(question).filter(|asked| asked.call.era() == era)?;
+        self.asked.remove(question)
+    }
 }
 
 impl Asked {
@@ -142,7 +148,7 @@ impl<H: Host> Relay<H> {
     }
 
     pub(super) fn take_approval_answer(&mut self, id: &Id, answer: &Message) -> bool {
-        let Some(Asked { call, size, decision, .. }) = self.approvals.asked.remove(id) else { return false };
+        let Some(Asked { call, size, decision, .. }) = self.approvals.take(id, Era::Legacy) else { return false };
         let consent = Consent::Decided(Box::new(decision), approval_in(answer.body.get("result")));
         self.admit(Waiting { message: call, size, listing: None, consent });
         true
@@ -161,7 +167,7 @@ impl<H: Host> Relay<H> {
         if no_other_answers {
             params.shift_remove("inputResponses");
         }
-        let Some(asked) = self.approvals.asked.remove(&token.into()) else {
+        let Some(asked) = self.approvals.take(&token.into(), Era::Stateless) else {
             answer.inspect(|answer| self.take_roots_response(answer));
             return Consent::Unasked;
         };

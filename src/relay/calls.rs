@@ -46,7 +46,14 @@ impl<H: Host> Relay<H> {
         }
         let Waiting { mut message, size, consent, .. } = waiting;
         let answered = match consent {
-            Consent::Decided(decision, approval) => return self.enforce(message, tool, *decision, Some(approval)),
+            Consent::Decided(decision, approval) => {
+                // The policy, the tool or the roots may have changed while the user was asked.
+                let anew = self.inspect(&mut message, tool.as_deref());
+                return match anew.verdict {
+                    Verdict::Block if approval == Approval::Approved => self.enforce(message, tool, anew, None),
+                    _ => self.enforce(message, tool, *decision, Some(approval)),
+                };
+            }
             Consent::Answered(call, approval) => Some((call, approval)),
             Consent::Unasked => None,
         };

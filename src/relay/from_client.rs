@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::mem;
 
+use serde_json::Value;
+
 use super::approval::Consent;
 use super::calls::is_call;
 use super::{Host, Relay};
@@ -59,8 +61,8 @@ impl Held {
 impl<H: Host> Relay<H> {
     pub fn client_sent(&mut self, frame: Frame<'_>) {
         match self.read(frame) {
-            Ok(Some((message, _))) if matches!(message.kind, Kind::Response(_)) => self.client_answered(message),
-            Ok(Some((message, _))) if message.method() == "notifications/cancelled" => self.client_cancelled(message),
+            Ok(Some((message, _))) if matches!(message.kind, Kind::Response(_)) => _ = self.client_answered(message),
+            Ok(Some((message, _))) if is_cancellation(&message) => self.client_cancelled(message),
             Ok(Some((message, size))) => {
                 self.client_asked(Waiting { message, size, listing: None, consent: Consent::Unasked })
             }
@@ -72,12 +74,17 @@ impl<H: Host> Relay<H> {
     fn client_asked(&mut self, mut waiting: Waiting) {
         let fault = match waiting.message.request_id() {
             Some(id) if self.is_in_use(id) => Some(Fault::IdInUse),
+            // Some servers take parameters by position, where the gates would not know them.
+            Some(_) if is_call(&waiting.message) && waiting.message.body.get("params").is_some_and(Value::is_array) => {
+                Some(Fault::Invalid)
+            }
             // Nobody could be told of its refusal.
             None if is_call(&waiting.message) => Some(Fault::Invalid),
             _ => None,
         };
         if let Some(fault) = fault {
-            return self.reject_from_client(Unreadable { fault, id: None, has_method: true });
+            let id = waiting.message.request_id().cloned();
+            return self.reject_from_client(Unreadable { fault, id, has_method: true });
         }
         let limits = &self.settings.limits;
         let kept = self.held.size + self.approvals.size();
@@ -114,16 +121,17 @@ impl<H: Host> Relay<H> {
         }
     }
 
-    fn client_answered(&mut self, mut answer: Message) {
-        let Kind::Response(Some(shown)) = answer.kind.clone() else { return };
+    /// False if nobody waits for the answer.
+    fn client_answered(&mut self, mut answer: Message) -> bool {
+        let Kind::Response(Some(shown)) = answer.kind.clone() else { return false };
         if self.take_roots_answer(&shown, &answer) || self.take_approval_answer(&shown, &answer) {
-            return;
+            return true;
         }
-        if let Some(id) = self.questions.close(&shown) {
-            answer.body["id"] = id.value().clone();
-            answer.kind = Kind::Response(Some(id));
-            self.judge_other(answer);
-        }
+        let Some(id) = self.questions.close(&shown) else { return false };
+        answer.body["id"] = id.value().clone();
+        answer.kind = Kind::Response(Some(id));
+        self.judge_other(answer);
+        true
     }
 
     fn client_cancelled(&mut self, notice: Message) {
@@ -131,6 +139,8 @@ impl<H: Host> Relay<H> {
             if self.held.remove(&id) || self.withdraw_approval(&id) {
                 return;
             }
+            // The outcome names the call's record.
+            self.write_records();
             if let Some(open) = self.requests.give_up(&id) {
                 self.conclude(open, Status::Cancelled, Vec::new());
             }
@@ -142,13 +152,10 @@ impl<H: Host> Relay<H> {
 
     fn reject_from_client(&mut self, Unreadable { fault, id, has_method }: Unreadable) {
         let text = format!("mcpmoat did not forward the client's message: {fault}");
-        match id.as_ref().filter(|_| !has_method).and_then(|shown| self.questions.close(shown)) {
-            Some(question) => self.outbox.to_server(&Message::failure(Some(&question), Code::Internal, &text)),
-            None => {
-                let code = if fault == Fault::NotJson { Code::Parse } else { Code::InvalidRequest };
-                let id = id.filter(|id| !self.is_in_use(id));
-                self.outbox.to_client(&Message::failure(id.as_ref(), code, &text));
-            }
+        if has_method || !self.client_answered(Message::failure(id.as_ref(), Code::Internal, &text)) {
+            let code = if fault == Fault::NotJson { Code::Parse } else { Code::InvalidRequest };
+            let id = id.filter(|id| !self.is_in_use(id));
+            self.outbox.to_client(&Message::failure(id.as_ref(), code, &text));
         }
         self.record_later(Event::Malformed { reason: Masked::of(&format!("from the client: {fault}")) });
     }
@@ -156,6 +163,10 @@ impl<H: Host> Relay<H> {
     fn is_in_use(&self, id: &Id) -> bool {
         self.requests.contains(id) || self.held.position(id).is_some() || self.approvals.holds(id)
     }
+}
+
+fn is_cancellation(message: &Message) -> bool {
+    message.kind == Kind::Notification && message.method() == "notifications/cancelled"
 }
 
 fn depends_on_roots(message: &Message) -> bool {

@@ -1,5 +1,7 @@
 //! Sorts the server's messages, and screens those that go on to the client.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::requests::{Open, Purpose};
@@ -10,6 +12,7 @@ use crate::mcp::{Code, Fault, Frame, Id, Kind, Message, Object, Unreadable};
 
 /// Of a line that is not a message. Masking comes after the cut, so the cut is at a space.
 const SHOWN_OUTPUT: usize = 16 << 10;
+const FAULTS_A_MINUTE: usize = 20;
 
 impl<H: Host> Relay<H> {
     pub fn server_sent(&mut self, frame: Frame<'_>) {
@@ -18,10 +21,10 @@ impl<H: Host> Relay<H> {
             Frame::Skipped(_) => b"",
         };
         match self.read(frame) {
-            Ok(Some((message, _))) => match message.kind.clone() {
+            Ok(Some((message, size))) => match message.kind.clone() {
                 Kind::Request(id) => self.server_asked(&id, message),
                 Kind::Notification => self.server_notified(message),
-                Kind::Response(Some(id)) => self.server_answered(&id, message),
+                Kind::Response(Some(id)) => self.server_answered(&id, message, size),
                 Kind::Response(None) => self.screen_and_forward(message),
             },
             Ok(None) => {}
@@ -70,13 +73,13 @@ impl<H: Host> Relay<H> {
 
     /// A reply that no request waits for is dropped: a client might take `"1"` for `1`, and so
     /// accept a tool list that was never checked.
-    fn server_answered(&mut self, id: &Id, mut reply: Message) {
-        if self.take_own_listing(id, &mut reply) || self.take_replayed_handshake(id, &reply) {
+    fn server_answered(&mut self, id: &Id, mut reply: Message, size: usize) {
+        if self.take_own_listing(id, &mut reply, size) || self.take_replayed_handshake(id, &reply) {
             return;
         }
         let Some(mut open) = self.requests.close(id) else { return };
         match (std::mem::take(&mut open.purpose), reply.result_mut()) {
-            (Purpose::ListTools { first_page }, Some(result)) => self.review_page(result, first_page),
+            (Purpose::ListTools { first_page }, Some(result)) => self.review_page(result, size, first_page),
             (Purpose::Stateful { method, params }, Some(_)) => self.handshake.remember(&method, params),
             (_, Some(result)) => self.follow_result(&open, result),
             (_, None) => {}
@@ -133,13 +136,22 @@ impl<H: Host> Relay<H> {
         self.host.say(&format!("{}{ending}", String::from_utf8_lossy(shown).trim_end()));
     }
 
+    /// The log is pruned by size, so a server that could add to it at will could push out what it did before.
+    pub(super) fn record_server_fault(&mut self, event: Event) {
+        self.recent_faults.retain(|time| self.now < *time + Duration::from_secs(60));
+        if self.recent_faults.len() < FAULTS_A_MINUTE {
+            self.recent_faults.push(self.now);
+            self.record_later(event);
+        }
+    }
+
     fn reject_from_server(&mut self, Unreadable { fault, id, has_method }: Unreadable) {
         let text = format!("mcpmoat did not forward the server's message: {fault}");
         self.host.say(&text);
-        self.record_later(Event::Malformed { reason: Masked::of(&format!("from the server: {fault}")) });
+        self.record_server_fault(Event::Malformed { reason: Masked::of(&format!("from the server: {fault}")) });
         let Some(id) = id else { return };
         let failure = Message::failure(Some(&id), Code::Internal, &text);
-        if has_method { self.outbox.to_server(&failure) } else { self.server_answered(&id, failure) }
+        if has_method { self.outbox.to_server(&failure) } else { self.server_answered(&id, failure, 0) }
     }
 }
 

@@ -79,6 +79,8 @@ pub struct Relay<H> {
     roots: roots::ClientRoots,
     handshake: restart::Handshake,
     phase: restart::Phase,
+    /// When the server's faults of the last minute were recorded.
+    recent_faults: Vec<Instant>,
     client_ended: bool,
     /// Why no request can be served any more.
     abandoned: Option<Masked>,
@@ -103,6 +105,7 @@ impl<H: Host> Relay<H> {
             roots: Default::default(),
             handshake: Default::default(),
             phase: Default::default(),
+            recent_faults: Vec::new(),
             client_ended: false,
             abandoned: None,
         }

@@ -61,8 +61,14 @@ impl Outbox {
 }
 
 impl<H: Host> Relay<H> {
-    /// One transaction covers all the calls that are ready.
     pub(super) fn commit(&mut self, to_client: &mut Vec<u8>, to_server: &mut Vec<u8>) {
+        self.write_records();
+        hand_over(&mut self.outbox.to_client, to_client);
+        hand_over(&mut self.outbox.to_server, to_server);
+    }
+
+    /// One transaction covers all the calls that are ready.
+    pub(super) fn write_records(&mut self) {
         if !self.outbox.entries.is_empty() {
             match self.host.record(&self.outbox.entries) {
                 Ok(first) => {
@@ -76,8 +82,6 @@ impl<H: Host> Relay<H> {
             }
             self.outbox.entries.clear();
         }
-        hand_over(&mut self.outbox.to_client, to_client);
-        hand_over(&mut self.outbox.to_server, to_server);
     }
 
     fn take_back(&mut self, reason: &str) {

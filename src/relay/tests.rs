@@ -246,3 +246,98 @@ fn a_reply_that_no_request_waits_for_is_dropped() {
     bench.server(json!({ "id": "1", "result": { "tools": [] } }));
     assert!(bench.to_client.is_empty());
 }
+
+#[test]
+fn a_call_that_is_cancelled_in_the_same_read_has_its_outcome_recorded() {
+    let mut bench = Bench::new("", json!({}));
+    bench.relay.client_sent(Frame::Line(br#"{"id":1,"method":"tools/call","params":{"name":"echo"}}"#));
+    bench.client(json!({ "method": "notifications/cancelled", "params": { "requestId": 1 } }));
+    assert_eq!(bench.methods_to_server(), ["tools/call", "notifications/cancelled"]);
+    assert_eq!(bench.relay.host.records.last().unwrap()["status"], "cancelled");
+}
+
+#[test]
+fn a_tool_that_is_denied_while_the_user_is_asked_is_refused() {
+    let mut bench = Bench::new("defaults.ask_tools = ['echo']", json!({ "elicitation": {} }));
+    bench.call(1);
+    let question = bench.to_client[0]["id"].clone();
+    bench.relay.reconfigure(settings(&Config::from_toml("defaults.deny_tools = ['echo']")));
+    bench.client(json!({ "id": question, "result": { "action": "accept" } }));
+    assert!(bench.to_server.is_empty());
+    assert!(bench.to_client.last().unwrap().to_string().contains("rule tool.denied"));
+}
+
+#[test]
+fn an_answer_to_our_own_question_that_cannot_be_read_ends_the_wait() {
+    let mut bench = Bench::new("defaults.ask_tools = ['echo']", json!({ "elicitation": {} }));
+    bench.call(1);
+    let answer = format!(r#"{{"id":{},"result":{{"action":"decline","action":"accept"}}}}"#, bench.to_client[0]["id"]);
+    bench.relay.client_sent(Frame::Line(answer.as_bytes()));
+    bench.wait(0);
+    assert_eq!((&bench.to_client[0]["id"], &bench.to_client[0]["result"]["isError"]), (&json!(1), &json!(true)));
+}
+
+#[test]
+fn a_reply_that_repeats_the_method_fails_its_call() {
+    let mut bench = Bench::new("", json!({}));
+    bench.call(1);
+    bench.server(json!({ "id": 1, "method": "tools/call", "result": {} }));
+    assert!(bench.to_server.is_empty());
+    assert!(bench.to_client[0]["id"] == 1 && bench.to_client[0]["error"].is_object());
+}
+
+#[test]
+fn parameters_by_position_are_no_way_around_the_path_gate() {
+    let mut bench = Bench::new("", json!({}));
+    bench.client(json!({ "id": 1, "method": "resources/read", "params": ["file:///elsewhere/notes.txt"] }));
+    assert!(bench.to_server.is_empty());
+    assert!(bench.to_client[0]["id"] == 1 && bench.to_client[0]["error"].is_object());
+}
+
+#[test]
+fn a_server_cannot_push_other_records_out_of_the_log_with_its_faults() {
+    let mut bench = Bench::new("", json!({}));
+    for minute in 1..=2 {
+        for _ in 0..500 {
+            bench.relay.server_sent(Frame::Line(br#"{"id":1,"result":1,"result":2}"#));
+        }
+        bench.wait(60);
+        assert_eq!(bench.relay.host.records.len(), 20 * minute);
+    }
+}
+
+#[test]
+fn a_request_that_is_named_like_a_cancellation_is_still_answered() {
+    let mut bench = Bench::new("", json!({ "roots": {} }));
+    bench.client(json!({ "method": "notifications/initialized" }));
+    bench.call(1);
+    bench.client(json!({ "id": 2, "method": "notifications/cancelled", "params": { "requestId": 1 } }));
+    bench.server(json!({ "id": 2, "error": { "code": -32601, "message": "no such method" } }));
+    assert_eq!(bench.to_client[0]["id"], 2);
+}
+
+#[test]
+fn an_answer_in_the_other_era_s_form_approves_nothing() {
+    let mut bench = Bench::new("defaults.ask_tools = ['echo']", json!({ "elicitation": {} }));
+    bench.call(1);
+    let token = bench.to_client[0]["id"].as_str().unwrap().to_owned();
+    let params = json!({ "name": "echo", "requestState": token, "inputResponses": { &token: { "action": "accept" } } });
+    bench.client(json!({ "id": 2, "method": "tools/call", "params": params }));
+    assert!(bench.to_server.is_empty());
+    bench.client(json!({ "id": token, "result": { "action": "accept" } }));
+    assert_eq!(bench.to_server[0]["id"], 1);
+}
+
+#[test]
+fn a_list_without_end_is_not_kept_whole() {
+    let mut bench = Bench::new("", json!({}));
+    bench.client(json!({ "id": 1, "method": "tools/call", "params": { "name": "other" } }));
+    for name in ["first", "second", "third"] {
+        let id = &bench.to_server[0]["id"];
+        let page = json!({ "id": id, "result": { "tools": [{ "name": name }], "nextCursor": name } });
+        let padded = page.to_string().replacen(':', &format!(":{}", " ".repeat(6 << 20)), 1);
+        bench.relay.server_sent(Frame::Line(padded.as_bytes()));
+        bench.wait(0);
+    }
+    assert!(bench.relay.tools.get("first").is_none() && bench.relay.tools.get("third").is_some());
+}

@@ -17,11 +17,15 @@ use crate::pins::Standing;
 const LISTING_TIME: Duration = Duration::from_secs(120);
 const MAX_PAGES: usize = 1000;
 const MAX_TOOLS: usize = 20_000;
+/// Of the pages of a list, together. Past it the earlier ones are forgotten, or a server could fill the daemon's memory.
+const MAX_LIST_SIZE: usize = 16 << 20;
 const REMEMBERED_TASKS: usize = 256;
 
 #[derive(Default)]
 pub struct Tools {
     known: HashMap<String, Rc<Tool>>,
+    /// Of the pages that `known` was learned from.
+    size: usize,
     changed: HashSet<String>,
     stale: bool,
     listing: Option<Listing>,
@@ -47,6 +51,11 @@ impl Tools {
             Some(listing) => listing > self.listings,
             None => self.stale || self.listing.is_some() || !self.known.contains_key(name),
         }
+    }
+
+    fn forget(&mut self) {
+        self.known.clear();
+        self.size = 0;
     }
 
     pub fn mark_stale(&mut self) {
@@ -95,13 +104,13 @@ impl<H: Host> Relay<H> {
         self.tools.listing = Some(Listing { id, params, pages, deadline });
     }
 
-    pub(super) fn take_own_listing(&mut self, id: &Id, reply: &mut Message) -> bool {
+    pub(super) fn take_own_listing(&mut self, id: &Id, reply: &mut Message, size: usize) -> bool {
         let Some(mut listing) = self.tools.listing.take_if(|listing| listing.id == *id) else { return false };
         if listing.pages == 0 {
-            self.tools.known.clear();
+            self.tools.forget();
         }
         let next = reply.result_mut().and_then(|page| {
-            self.review_page(page, false);
+            self.review_page(page, size, false);
             next_cursor(page).cloned()
         });
         match next.filter(|_| listing.pages < MAX_PAGES) {
@@ -117,7 +126,7 @@ impl<H: Host> Relay<H> {
     pub(super) fn expire_listing(&mut self) {
         if self.tools.listing.take_if(|listing| listing.deadline <= self.now).is_some() {
             self.host.say("mcpmoat: the server did not list its tools in time");
-            self.tools.known.clear();
+            self.tools.forget();
             self.end_listing();
         }
     }
@@ -128,11 +137,16 @@ impl<H: Host> Relay<H> {
     }
 
     /// Learns a page of tools, and leaves in it what the client may see.
-    pub(super) fn review_page(&mut self, page: &mut Object, first_page: bool) {
+    pub(super) fn review_page(&mut self, page: &mut Object, size: usize, first_page: bool) {
         if first_page && next_cursor(page).is_none() && self.tools.listing.is_none() {
-            self.tools.known.clear();
+            self.tools.forget();
             self.tools.stale = false;
         }
+        if self.tools.size + size > MAX_LIST_SIZE {
+            self.tools.forget();
+            self.tools.changed.clear();
+        }
+        self.tools.size += size;
         let Some(Value::Array(definitions)) = page.get_mut("tools") else { return };
         definitions.truncate(MAX_TOOLS);
         self.compare_pins(definitions);
@@ -151,7 +165,7 @@ impl<H: Host> Relay<H> {
                 self.host.say(&format!(
                     "mcpmoat: the definition of the tool {tool} holds invisible characters or terminal escapes"
                 ));
-                self.record_later(Event::Cleaned { tool });
+                self.record_server_fault(Event::Cleaned { tool });
             }
         }
         definitions.retain(|definition| name_of(definition).is_none_or(|name| self.shows(&self.settings, name)));
@@ -165,6 +179,7 @@ impl<H: Host> Relay<H> {
             definitions.iter().filter_map(|definition| Some((name_of(definition)?, definition))).collect();
         let standings = self.host.compare_pins(&tools).unwrap_or_else(|reason| {
             self.host.say(&format!("mcpmoat: the tools' pins could not be checked: {reason}"));
+            self.tools.stale = true;
             vec![Standing::StillChanged; tools.len()]
         });
         for (name, _) in &tools {
