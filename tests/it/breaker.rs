@@ -53,6 +53,11 @@ fn strikes_and_an_open_breaker_outlast_reconnects_and_restarts() {
 }
 
 #[test]
+fn a_session_cannot_take_the_name_of_the_breaker_over_all_sessions() {
+    assert_eq!(Scratch::new("").output(&["run", "--session", "*", "--", "true"]).status.code(), Some(2));
+}
+
+#[test]
 fn honest_mistakes_are_no_strikes() {
     let scratch = Scratch::new("");
     let mut client = scratch.scripted("server").connect(Era::Legacy, &[]);

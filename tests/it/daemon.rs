@@ -158,3 +158,20 @@ fn the_demo_shows_each_protection_and_a_verified_log() {
         assert!(shown.contains(expected), "{shown}");
     }
 }
+
+#[test]
+fn globs_decide_which_tools_are_listed_on_every_page_and_may_be_called() {
+    let scratch = Scratch::new("defaults = { allow_tools = ['*_file', 'ech?'], deny_tools = ['write_*'] }");
+    let server = scratch.scripted("server");
+    server.script(&json!({ "page_size": 2 }));
+    for era in Era::BOTH {
+        let mut client = server.connect(era, &[]);
+        let pages = ["0", "2", "4"].map(|cursor| client.request("tools/list", json!({ "cursor": cursor })));
+        let listed = pages.iter().flat_map(|page| page["result"]["tools"].as_array().unwrap());
+        assert_eq!(listed.map(|tool| &tool["name"]).collect::<Vec<_>>(), ["echo", "read_file"]);
+        for hidden in ["write_file", "act"] {
+            assert!(text_of(&client.call(hidden, json!({}))).contains("rule tool.denied"));
+        }
+    }
+    assert!(server.calls().is_empty());
+}

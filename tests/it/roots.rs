@@ -90,3 +90,15 @@ fn a_server_that_asks_is_told_the_roots_in_force_not_the_client_s() {
         assert!(!server_reads(&mut client, &scratch.outside.join("private.txt")));
     }
 }
+
+#[test]
+fn a_relative_path_is_judged_from_the_server_s_directory_and_keeps_its_bytes() {
+    let scratch = Scratch::new("");
+    std::os::unix::fs::symlink(&scratch.outside, scratch.root.join("away")).unwrap();
+    let server = scratch.scripted("server");
+    let mut client = server.connect(Era::Legacy, &[]);
+    assert!(text_of(&client.call("read_file", json!({ "path": "away/private.txt" }))).contains("Access denied"));
+    let decomposed = json!({ "path": "shots/cafe\u{301}.png" });
+    client.call("read_file", decomposed.clone());
+    assert_eq!(server.calls().iter().map(|call| &call["arguments"]).collect::<Vec<_>>(), [&decomposed]);
+}

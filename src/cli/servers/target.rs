@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::path::PathBuf;
 
+use crate::breaker::EVERY_SESSION;
 use crate::cli::WrongUse;
 use crate::config::{self, HostPattern, Network};
 use crate::launcher::{Caller, Flags, Request};
@@ -59,6 +60,7 @@ impl Target {
 }
 
 pub fn label(text: &str) -> Result<String, String> {
-    let fits = (1..=LONGEST_NAME).contains(&text.len()) && !text.contains(char::is_control);
-    fits.then(|| text.to_owned()).ok_or(format!("expected 1 to {LONGEST_NAME} bytes of printable text"))
+    let fits = (1..=LONGEST_NAME).contains(&text.len()) && !text.contains(char::is_control) && text != EVERY_SESSION;
+    fits.then(|| text.to_owned())
+        .ok_or(format!("expected 1 to {LONGEST_NAME} bytes of printable text, other than `{EVERY_SESSION}`"))
 }
