@@ -8,6 +8,9 @@ mod config;
 mod control;
 mod daemon;
 mod event;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod inspect;
 mod launcher;
 mod mcp;

@@ -117,14 +117,18 @@ async fn read_request(stream: &mut tokio::net::UnixStream) -> Result<Request, &'
         Ok(Ok(_)) => return Err("a request may have 64 KiB at most"),
         Ok(Err(_)) | Err(_) => return Err("no request arrived within 5 s"),
     }
-    let Ok(Envelope::<IgnoredAny> { version, .. }) = serde_json::from_slice(&line) else {
+    parse_request(&line)
+}
+
+pub fn parse_request(line: &[u8]) -> Result<Request, &'static str> {
+    let Ok(Envelope::<IgnoredAny> { version, .. }) = serde_json::from_slice(line) else {
         return Err("expected a line of JSON with `version` and `command`");
     };
     if version != VERSION {
         return Err("this daemon speaks version 1 of the protocol");
     }
     // serde's own message would quote the input.
-    serde_json::from_slice(&line).map_err(|_| "unknown command, or wrong fields for it")
+    serde_json::from_slice(line).map_err(|_| "unknown command, or wrong fields for it")
 }
 
 fn is_admin(mode: Mode, stream: &UnixStream, user: u32, group: u32) -> bool {

@@ -4,6 +4,8 @@ mod accept;
 mod breakers;
 mod connection;
 mod diagnostics;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod lifecycle;
 mod link;
 mod pins;
