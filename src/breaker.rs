@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::config::{self, BreakerScope, Period};
@@ -92,6 +92,15 @@ impl Breakers {
             .flat_map(|(user, sessions)| sessions.iter().map(|(name, breaker)| (*user, name.as_str(), breaker)))
     }
 
+    /// The clock was set by so much, and now says `now`. Every strike and trip keeps its age, and none lies ahead.
+    pub fn follow_clock(&mut self, jump: SignedDuration, now: Timestamp) {
+        for breaker in self.users.values_mut().flat_map(BTreeMap::values_mut) {
+            for time in breaker.strikes.iter_mut().map(|strike| &mut strike.time).chain(&mut breaker.opened) {
+                *time = time.checked_add(jump).map_or(now, |moved| moved.min(now));
+            }
+        }
+    }
+
     fn forget_old(&mut self, settings: &config::Breaker, now: Timestamp) {
         for sessions in self.users.values_mut() {
             sessions.retain(|_, breaker| match breaker.opened {
@@ -173,6 +182,16 @@ mod tests {
     #[test]
     fn a_clock_that_is_set_back_clears_nothing() {
         assert_eq!(Bench::new("").trips(AGENT, &[0, 1, -9000]), [false, false, true]);
+    }
+
+    #[test]
+    fn strikes_keep_their_age_when_the_clock_is_set() {
+        for jump in [9000, -9000] {
+            let mut bench = Bench::new("");
+            bench.trips(AGENT, &[0, 200]);
+            bench.0.follow_clock(SignedDuration::from_secs(jump), at(jump + 200));
+            assert_eq!(bench.trips(AGENT, &[jump + 300, jump + 499]), [false, true]);
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@ mod audit;
 mod breaker;
 mod cli;
 mod clients;
+mod clock;
 mod config;
 mod control;
 mod daemon;

@@ -7,11 +7,11 @@ use rusqlite::{Connection, OptionalExtension};
 
 use super::keys::{Custody, Key, Keyring};
 use super::log::Shared;
-use super::record::{self, Link, Notice};
+use super::record::{Link, Notice};
 use super::seal::{Seal, Side};
 use super::{AuditError, index, store};
-use crate::config;
 use crate::report::files::used_bytes;
+use crate::{clock, config};
 
 /// Records deleted in one hold of the lock that calls wait for.
 const RECORDS_AT_ONCE: i64 = 256;
@@ -51,7 +51,9 @@ impl Retention {
             return Ok(false);
         }
         let (keyring, custody) = (Keyring::read(&shared.files.keys)?, Custody::new(settings));
-        let cutoff = record::now().saturating_sub(settings.max_age.0.as_micros().try_into().unwrap_or(i64::MAX));
+        let cutoff = clock::cautious_now()
+            .as_microsecond()
+            .saturating_sub(settings.max_age.0.as_micros().try_into().unwrap_or(i64::MAX));
         let deadline = Instant::now() + TIME_PER_ROUND;
         let (mut pruned, mut reported) = (None, false);
         while Instant::now() < deadline {
@@ -126,6 +128,8 @@ fn time_to_expiry(reader: &Connection, settings: &config::Audit) -> Result<Optio
     let mut statement = reader.prepare_cached("SELECT time FROM records ORDER BY seq LIMIT 1")?;
     let oldest: Option<i64> = statement.query_row([], |row| row.get(0)).optional()?;
     let life = settings.max_age.0.saturating_add(settings.max_age.0 / SLACK);
-    let age = |time| Duration::from_micros(record::now().saturating_sub(time).try_into().unwrap_or(0));
+    let age = |time| {
+        Duration::from_micros(clock::cautious_now().as_microsecond().saturating_sub(time).try_into().unwrap_or(0))
+    };
     Ok(oldest.map(|time| life.saturating_sub(age(time))))
 }

@@ -1,54 +1,87 @@
 //! The breakers of all connections, kept on disk so that they outlast a restart.
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::lock;
 use super::store::{self, StoreError};
 use crate::breaker::{Breakers, Caller, Strike};
-use crate::config;
 use crate::control::status::BreakerStatus;
 use crate::rules::Rule;
+use crate::{clock, config};
+
+/// Less may be no more than a pause between reading two clocks.
+const SMALLEST_JUMP: SignedDuration = SignedDuration::from_secs(1);
 
 pub struct SharedBreakers {
-    breakers: Mutex<Breakers>,
+    state: Mutex<State>,
     /// Locked apart, so that no call waits for the disk.
     file: Mutex<PathBuf>,
+}
+
+struct State {
+    breakers: Breakers,
+    /// The setting of the clock that the breakers' times go by.
+    clock_setting: SignedDuration,
+    unsaved: bool,
 }
 
 impl SharedBreakers {
     pub fn open(state: &Path) -> Result<Self, StoreError> {
         let file = state.join("breakers.json");
-        Ok(Self { breakers: Mutex::new(store::load(&file)?.unwrap_or_default()), file: Mutex::new(file) })
+        let mut breakers: Breakers = store::load(&file)?.unwrap_or_default();
+        let (now, clock_setting) = clock::read();
+        breakers.follow_clock(SignedDuration::ZERO, now);
+        let state = State { breakers, clock_setting, unsaved: false };
+        Ok(Self { state: Mutex::new(state), file: Mutex::new(file) })
+    }
+
+    /// The state, in step with the clock, and the time.
+    fn now(&self) -> (MutexGuard<'_, State>, Timestamp) {
+        let mut state = lock(&self.state);
+        let (now, clock_setting) = clock::read();
+        let jump = clock_setting - state.clock_setting;
+        if jump.abs() >= SMALLEST_JUMP {
+            state.breakers.follow_clock(jump, now);
+            (state.clock_setting, state.unsaved) = (clock_setting, true);
+        }
+        (state, now)
     }
 
     pub fn refuse(&self, settings: &config::Breaker, caller: Caller) -> bool {
-        lock(&self.breakers).refuses(settings, caller, Timestamp::now())
+        let (state, now) = self.now();
+        #[cfg(test)]
+        assert_ne!(caller.session, super::tests::PANICKING_SESSION);
+        state.breakers.refuses(settings, caller, now)
     }
 
     pub fn strike(&self, settings: &config::Breaker, caller: Caller, rule: &Rule) -> Option<Vec<Strike>> {
         if !settings.enabled {
             return None;
         }
-        let opened_by = lock(&self.breakers).strike(settings, caller, rule, Timestamp::now());
+        let (mut state, now) = self.now();
+        let opened_by = state.breakers.strike(settings, caller, rule, now);
+        state.unsaved = true;
+        drop(state);
         if let Err(error) = self.save() {
-            tracing::error!(%error, "a strike will not outlast a restart");
+            tracing::error!(%error, "a strike is not saved yet");
         }
         opened_by
     }
 
     /// Returns the users whose session of that name was reset.
     pub fn reset(&self, session: &str, only_user: Option<u32>) -> Vec<u32> {
-        lock(&self.breakers).reset(session, only_user)
+        let mut state = lock(&self.state);
+        state.unsaved = true;
+        state.breakers.reset(session, only_user)
     }
 
     pub fn list(&self, settings: &config::Breaker, only_user: Option<u32>) -> Vec<BreakerStatus> {
-        let mut breakers = lock(&self.breakers);
-        let visible = breakers
-            .current(settings, Timestamp::now())
-            .filter(|(user, ..)| only_user.is_none_or(|only| only == *user));
+        let (mut state, now) = self.now();
+        let visible =
+            state.breakers.current(settings, now).filter(|(user, ..)| only_user.is_none_or(|only| only == *user));
         visible
             .map(|(user, session, breaker)| BreakerStatus {
                 user,
@@ -62,8 +95,13 @@ impl SharedBreakers {
 
     pub fn save(&self) -> Result<(), StoreError> {
         let file = lock(&self.file);
-        let breakers = lock(&self.breakers).clone();
-        store::save(&file, &breakers)
+        let (mut state, _) = self.now();
+        if !std::mem::take(&mut state.unsaved) {
+            return Ok(());
+        }
+        let breakers = state.breakers.clone();
+        drop(state);
+        store::save(&file, &breakers).inspect_err(|_| lock(&self.state).unsaved = true)
     }
 }
 

@@ -28,6 +28,8 @@ const LAUNCHER_TIME: Duration = Duration::from_secs(60);
 const SILENCE_AFTER_END: Duration = Duration::from_secs(30);
 /// A server that fails at once is gone before the client's first request, which is still due its error.
 const FIRST_REQUEST_TIME: Duration = Duration::from_millis(300);
+/// How long the client gets to take its errors when the daemon gives up.
+const FAREWELL_TIME: Duration = Duration::from_secs(2);
 /// Smaller messages are not counted against `limits.memory`.
 const LARGE: usize = 256 << 10;
 
@@ -111,6 +113,7 @@ impl<'daemon> Connection<'daemon> {
             self.relay.abandon(reason.clone());
             self.server = Stream::default();
             self.step();
+            self.client.flush(Instant::now() + FAREWELL_TIME);
         }
         let failure = failure.or(self.failure).map(|reason| reason.to_string());
         *lock(&self.live.status) = None;
@@ -154,7 +157,7 @@ impl<'daemon> Connection<'daemon> {
         if self.relay.step(&mut self.client.due, &mut self.server.due) {
             // Told first, the launcher does not take the old server's exit for a death.
             self.relay.host.tell(&ToLauncher::Restart);
-            (self.server, self.restarting) = (Stream::default(), true);
+            (self.server, self.restarting, self.stop_sent) = (Stream::default(), true, false);
         }
         self.server.write();
         self.client.write();
@@ -252,6 +255,9 @@ impl<'daemon> Connection<'daemon> {
             self.server.close_output();
         }
         self.failure = self.relay.abandoned().cloned();
+        if self.server.output().is_none() && self.relay.needs_server() {
+            self.failure.get_or_insert("the server closed its input".into());
+        }
         let all_answered = all_sent && !self.relay.awaits_replies();
         if all_answered || self.client_has_left() || self.server.is_exhausted() || self.failure.is_some() {
             self.relay.host.tell(&ToLauncher::Stop);

@@ -121,6 +121,9 @@ fn wind_down(daemon: &Daemon) {
     while !daemon.registry.is_empty() && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(2));
     }
+    if let Err(error) = daemon.breakers.save() {
+        tracing::error!(%error, "the latest strikes will not outlast this daemon");
+    }
     daemon.reports.close();
     daemon.log.close();
     tracing::info!("stopped");

@@ -16,6 +16,8 @@ mod reports;
 mod requests;
 mod store;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::path::PathBuf;
@@ -126,13 +128,18 @@ impl Daemon {
         let written = self.log.append(entries);
         // A trip is worth an alert even if the disk is full.
         entries.iter().for_each(|entry| self.reports.observe(entry));
+        if written.is_err() {
+            // A call is refused instead, but all else has happened, and is recorded when there is room.
+            let happened = entries.iter().filter(|entry| !matches!(entry.event, Event::Call(_)));
+            happened.for_each(|entry| self.log.append_later(entry.clone()));
+        }
         written
     }
 
     /// For an event that has happened whether or not it can be recorded.
     fn record_own(&self, origin: impl Into<Arc<Origin>>, event: Event) {
         if let Err(error) = self.record(&[Entry { origin: origin.into(), event }]) {
-            tracing::error!(%error, "a record was lost");
+            tracing::error!(%error, "a record waits for the log");
         }
     }
 }

@@ -2,8 +2,10 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Instant;
 
 use rustix::buffer::spare_capacity;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, OFlags};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
@@ -108,6 +110,17 @@ impl Stream {
             Ok(_) => {}
         }
         true
+    }
+
+    /// For the last words of a connection: waits for the peer to take them, but not past `deadline`.
+    pub fn flush(&mut self, deadline: Instant) {
+        while let Some(output) = self.output().filter(|_| self.backlog() > 0)
+            && let Some(left) = deadline.checked_duration_since(Instant::now())
+        {
+            // If the wait fails, so does the write, or the deadline ends the loop.
+            let _ = poll(&mut [PollFd::new(&output, PollFlags::OUT)], Timespec::try_from(left).ok().as_ref());
+            self.write();
+        }
     }
 
     /// Writes as much as the peer takes. What a peer that is gone was due is dropped.

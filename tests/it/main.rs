@@ -10,6 +10,7 @@ mod bad_input;
 mod breaker;
 mod daemon;
 mod diagnose;
+mod faults;
 mod inspection;
 mod launcher;
 mod network;

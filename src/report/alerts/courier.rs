@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use super::batch::{Batch, Incident, Kind};
 use super::queue::Queue;
 use super::{QueueHealth, vendor};
-use crate::config;
 use crate::report::bell::{Bell, lock};
 use crate::report::{Errand, files};
+use crate::{clock, config};
 
 const VERSION: u32 = 1;
 /// A flood is saved, and its thread woken, no more often than this.
@@ -131,7 +131,7 @@ impl Courier {
         if let Err(failure) = &result {
             tracing::warn!("an alert of kind {} was not delivered: {failure}", endpoint.kind);
         }
-        lock(&self.queue).finish(result, vendor::interval(endpoint.kind), Instant::now(), Timestamp::now());
+        lock(&self.queue).finish(result, vendor::interval(endpoint.kind), Instant::now(), clock::cautious_now());
         self.save();
     }
 

@@ -1,0 +1,74 @@
+//! What no input can bring about. The rest of the daemon is tested through the binary.
+
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::thread::{self, Scope};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::fuzz::Scratch;
+use super::quota::Pool;
+use super::{Daemon, connection};
+use crate::control::Channel;
+use crate::control::launch::{Launch, Started, ToDaemon, ToLauncher};
+
+/// In tests, its calls panic while they hold the lock on all breakers.
+pub const PANICKING_SESSION: &str = "panics";
+
+struct Peers {
+    launcher: Channel,
+    client: Channel,
+    server: Channel,
+}
+
+fn pair() -> (Channel, UnixStream) {
+    let (ours, theirs) = UnixStream::pair().unwrap();
+    ours.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    (Channel::new(ours), theirs)
+}
+
+fn attach<'scope>(scope: &'scope Scope<'scope, '_>, daemon: &'scope Daemon, session: &str) -> Peers {
+    let [(launcher, control), (client, of_client), (server, of_server)] = [pair(), pair(), pair()];
+    let launch = Launch {
+        session: session.into(),
+        server: "test".into(),
+        preset: None,
+        command: Vec::new(),
+        monitor: false,
+        usage_statistics: true,
+        follows_client_roots: false,
+    };
+    let started = Started { pid: 1, workspace: Default::default(), confinement: Default::default(), unit: None };
+    launcher.send_with(&ToDaemon::Launch(launch), &[of_client.as_fd(); 2]).unwrap();
+    launcher.send_with(&ToDaemon::Started(Box::new(started)), &[of_server.as_fd(); 2]).unwrap();
+    let slot = daemon.quotas.take(0, Pool::Servers, 2).unwrap();
+    scope.spawn(move || connection::serve(daemon, Channel::new(control), &slot));
+    Peers { launcher, client, server }
+}
+
+fn next(peer: &mut Channel) -> Option<Value> {
+    peer.receive().unwrap()
+}
+
+#[test]
+fn a_panic_ends_one_connection_and_poisons_nothing() {
+    let scratch = Scratch::new();
+    let call = json!({ "id": 2, "method": "prompts/get", "params": { "name": "greeting" } });
+    thread::scope(|scope| {
+        let mut bystander = attach(scope, &scratch.daemon, "bystander");
+        let mut doomed = attach(scope, &scratch.daemon, PANICKING_SESSION);
+        doomed.client.send(&json!({ "id": 1, "method": "ping" })).unwrap();
+        assert_eq!(next(&mut doomed.server).unwrap()["id"], 1);
+        doomed.client.send(&call).unwrap();
+
+        let failed = next(&mut doomed.client).unwrap();
+        assert!(failed["id"] == 1 && failed.to_string().contains("an internal error"), "{failed}");
+        assert!(matches!(doomed.launcher.receive().unwrap(), Some(ToLauncher::Done { failure: Some(_) })));
+        assert_eq!((next(&mut doomed.server), next(&mut doomed.client)), (None, None));
+
+        bystander.client.send(&call).unwrap();
+        assert_eq!(next(&mut bystander.server).unwrap(), call);
+    });
+    assert!(scratch.daemon.registry.is_empty() && scratch.daemon.quotas.idle_for().is_some());
+}
