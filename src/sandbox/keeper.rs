@@ -78,7 +78,7 @@ fn run(plan: &Plan, streams: Streams, leash: &Leash, user: Uid, group: Gid) -> R
         }
         if plan.network() == Network::Allowlist {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).during(Step::Loopback)?;
-            proxy::announce(&mut environment, listener.local_addr().during(Step::Loopback)?);
+            proxy::announce(&mut environment, listener.local_addr().during(Step::Loopback)?, plan.spec.browser);
             proxy = Some(listener);
         }
         mounts::build(&view::lay_out(plan))?;

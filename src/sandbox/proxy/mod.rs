@@ -29,7 +29,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 type OnHost = Box<dyn Fn(&str, u16, bool) + Send + Sync>;
 
 /// Points the server's HTTP clients at the proxy.
-pub(super) fn announce(environment: &mut BTreeMap<OsString, OsString>, address: SocketAddr) {
+pub(super) fn announce(environment: &mut BTreeMap<OsString, OsString>, address: SocketAddr, browser: bool) {
     let mut set = |name: &str, value: &str| {
         environment.insert(name.into(), value.into());
         environment.insert(name.to_uppercase().into(), value.into());
@@ -38,7 +38,8 @@ pub(super) fn announce(environment: &mut BTreeMap<OsString, OsString>, address: 
     for name in ["http_proxy", "https_proxy", "all_proxy", "npm_config_proxy", "npm_config_https_proxy"] {
         set(name, &format!("http://{address}"));
     }
-    set("no_proxy", "");
+    // Unless told this, Chromium looks for loopback addresses in the sandbox's own network.
+    set("no_proxy", if browser { "<-loopback>" } else { "" });
     set("npm_config_noproxy", "");
     environment.insert("NODE_USE_ENV_PROXY".into(), "1".into());
 }

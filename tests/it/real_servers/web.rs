@@ -109,10 +109,14 @@ fn chrome_devtools_saves_a_screenshot_into_temp_and_gives_no_cookie_away() {
 
 #[test]
 #[ignore = "needs .ci/real-servers and chromium"]
-fn playwright_reads_a_page() {
-    let (account, site) = (Account::new(""), Site::new("/"));
+fn playwright_reads_an_allowed_page_and_no_other() {
+    let other = Site::new("/");
+    let (account, allowed) = (Account::new(""), Site::new(&other.url("/")));
     let (server, browser) = (installed("node_modules/.bin/playwright-mcp"), chromium());
-    let mut client = account.connect(&[], &[&server, "--browser", "chromium", "--executable-path", &browser]);
-    done(&mut client, "browser_navigate", json!({ "url": site.url("/") }));
+    let command = [&server, "--browser", "chromium", "--executable-path", &browser];
+    let mut client = account.connect(&["--allow-host", &allowed.address], &command);
+    done(&mut client, "browser_navigate", json!({ "url": allowed.url("/") }));
     assert!(done(&mut client, "browser_snapshot", json!({})).contains("The drawbridge is down."));
+    client.call("browser_navigate", json!({ "url": allowed.url("/away") }));
+    assert_eq!(other.requests.load(Ordering::SeqCst), 0);
 }
