@@ -13,7 +13,7 @@ use super::plan::Plan;
 use super::quarters::Quarters;
 use super::roots::Roots;
 use super::trail::{Trail, settled, within};
-use super::{registry, toolchains};
+use super::{git, registry, toolchains};
 use crate::config::Switch;
 use crate::sandbox::{Access, Grant};
 
@@ -70,6 +70,15 @@ impl Grants<'_> {
                     Err(error) if error.kind() == io::ErrorKind::NotFound && optional.contains(path) => {}
                     Err(error) => self.warnings.push(format!("{} is not granted: {error}", path.display())),
                     Ok(()) => {}
+                }
+            }
+        }
+        for config in git::CONFIGS.iter().map(Path::new).filter(|config| optional.iter().any(|path| path == config)) {
+            let named = git::Named::by(config, &self.plan.caller, &self.writable);
+            self.warnings.extend(named.warnings);
+            for file in named.files {
+                if let Err(error) = self.add(&file, Access::Read) {
+                    self.warnings.push(format!("{} is not granted: {error}", file.display()));
                 }
             }
         }

@@ -14,7 +14,7 @@ use super::roots::{Roots, place};
 use super::toolchains::UV_PYTHONS;
 use super::trail::{settled, within};
 use super::{grants, registry};
-use crate::config::{Network, Switch};
+use crate::config::{Network, Registry, Switch};
 use crate::inspect::workspace::{Root, Workspace};
 use crate::sandbox::{Access, Layers, NetworkPolicy, Spec};
 
@@ -200,6 +200,12 @@ fn surroundings(
     let configured = environment::configured(settings, caller)?;
     if let Some(source) = plan.invocation.registry {
         variables.extend(registry::variables(source, caller));
+        if source == Registry::Npm && plan.invocation.source.is_some() {
+            // Else npm links to the folder, and fails to change the mode of the program in it.
+            variables.insert("npm_config_install_links".into(), "true".into());
+            // It never refreshes the copy that it makes instead.
+            variables.insert("npm_config_cache".into(), quarters.temp.path().join("npm").into());
+        }
         let mut files: Vec<_> = registry::files(source).iter().map(|file| caller.absolute(file)).collect();
         let mut naming = variables.clone();
         if plan.authority != Authority::Owner && network.required {

@@ -7,6 +7,7 @@ mod console;
 pub mod diagnosis;
 mod environment;
 mod flags;
+mod git;
 mod grants;
 mod identity;
 mod installation;

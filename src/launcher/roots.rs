@@ -1,6 +1,7 @@
 //! Chooses the folders that make up a server's workspace.
 
 use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
@@ -68,7 +69,10 @@ impl RootPolicy {
         home: Option<&PathBuf>,
         others: &[PathBuf],
     ) -> Result<Vec<Grant>, String> {
-        let grant = Grant::open(name, access).map_err(|error| error.kind().to_string())?;
+        let grant = Grant::open(name, access).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => "it does not exist".to_owned(),
+            other => other.to_string(),
+        })?;
         let path = grant.path();
         let outer: Vec<_> = others.iter().filter(|other| *other != path).cloned().collect();
         if !grant.is_directory() {
@@ -194,7 +198,7 @@ mod tests {
         let (roots, warnings) = choose(&scene, &RootPolicy::default(), &offered);
         assert_eq!(roots, ["My Work", "a", "e\u{301}", "real", "~old"]);
         assert_eq!(warnings.lines().count(), 3, "{warnings}");
-        assert!(warnings.contains("gone: entity not found"), "{warnings}");
+        assert!(warnings.contains("gone: it does not exist"), "{warnings}");
     }
 
     #[test]

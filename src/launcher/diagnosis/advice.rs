@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::trace::Attempt;
 use crate::config::Network;
+use crate::launcher::invocation::split_option;
 use crate::launcher::layout::Layout;
 use crate::launcher::plan::Plan;
 use crate::launcher::trail::{settled, within};
@@ -76,6 +77,7 @@ const MANY: usize = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Key {
+    Roots,
     Read,
     Write,
     Sockets,
@@ -112,6 +114,7 @@ pub fn needs(plan: &Plan, layout: &Layout, attempts: BTreeSet<Attempt>) -> Vec<N
     paths.retain(|(_, path)| !plan.private.iter().any(|own| path.starts_with(settled(own))));
     judge.widen(&mut paths);
     let mut needs: Vec<_> = paths.iter().map(|(key, path)| judge.need(*key, path)).collect();
+    needs.sort_by_key(|need| need.key);
     let missed_a_service = listening_ports().any(|port| attempts.contains(&Attempt::Port(port)));
     if (attempts.contains(&Attempt::Network) || missed_a_service) && layout.spec.network.mode != Network::All {
         let caution = Some("opens the whole network; a server that ignores HTTPS_PROXY can't use `allow_hosts`");
@@ -254,7 +257,11 @@ impl Judge<'_> {
 
     fn need(&self, key: Key, path: &Path) -> Need {
         let value = path.strip_prefix(&self.plan.caller.home).map_or(path.to_owned(), |rest| Path::new("~").join(rest));
-        Need { key, value: value.to_string_lossy().into_owned(), caution: self.caution(key, path) }
+        // Calls will name a folder that the command names, and only a root allows that.
+        let names = |word: &String| settled(&self.plan.caller.absolute(split_option(word).1)) == path;
+        let key = if path.is_dir() && self.plan.invocation.words.iter().any(names) { Key::Roots } else { key };
+        let caution = self.caution(if key == Key::Roots { Key::Write } else { key }, path);
+        Need { key, value: value.to_string_lossy().into_owned(), caution }
     }
 
     fn caution(&self, key: Key, path: &Path) -> Option<&'static str> {

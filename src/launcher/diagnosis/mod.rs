@@ -21,7 +21,7 @@ use super::plan::{Plan, PlanError};
 use super::quarters::Quarters;
 use super::server::{StartError, describe};
 use super::{Request, console, installation, streams};
-use crate::config::{Config, Locations};
+use crate::config::{Config, Locations, Registry};
 use crate::inspect::sensitive::mask_credentials;
 use crate::sandbox::{self, Access, Grant};
 
@@ -112,6 +112,10 @@ pub fn diagnose(
     let lines = BufReader::new(file).split(b'\n').map_while(Result::ok);
     let attempts = lines.filter_map(|line| trace::parse(&String::from_utf8_lossy(&line), &spec.directory)).collect();
     let mut needs = advice::needs(&plan, &layout, attempts);
+    if plan.invocation.registry == Some(Registry::Npm) && failure.is_none() && call.is_none() {
+        // npm itself looks for it at each start.
+        needs.retain(|need| need.value != "~/.gitconfig");
+    }
     needs.extend(refused.try_iter().collect::<BTreeSet<_>>().into_iter().map(|host| Need::new(Key::AllowHosts, host)));
     needs.extend(variables.into_iter().filter(|_| failure.is_some()).map(|name| Need::new(Key::Env, name)));
 

@@ -1,9 +1,17 @@
 //! Servers start without flags however they were installed.
 
+use std::fs;
+
 use serde_json::json;
 
 use super::account::{Account, MACHINES, done, installed, pinned};
-use crate::support::{Client, Era};
+use crate::support::{Client, Era, wait_until};
+
+/// Whether any process has this word in its command.
+fn runs(word: &str) -> bool {
+    let command = |process: fs::DirEntry| fs::read_to_string(process.path().join("cmdline")).ok();
+    fs::read_dir("/proc").unwrap().flatten().filter_map(command).any(|command| command.contains(word))
+}
 
 #[track_caller]
 fn tells_the_time(mut client: Client) {
@@ -50,6 +58,11 @@ fn npx_tsx_runs_a_script_from_the_home() {
         account.write(".config/mcpmoat/config.toml", machine);
         let mut client = account.connect(&[], &["npx", "-y", &pinned("tsx"), &script]);
         assert_eq!(done(&mut client, "add", json!({ "a": 2, "b": 3 })), "5");
+
+        // The server is a great-grandchild of npx, and its client is killed.
+        assert!(runs(&script));
+        drop(client);
+        wait_until("no process is left", || !runs(&script));
     }
 }
 
@@ -71,7 +84,7 @@ fn a_global_package_runs_on_a_node_from_nvm() {
         run.env("PATH", account.path(&[&format!("{prefix}/bin")]));
         let mut client = Client::start(run, Era::Legacy).initialized();
         assert!(done(&mut client, "read_graph", json!({})).contains("entities"));
-        let running = std::fs::read_link(format!("/proc/{}/exe", account.server()["pid"])).unwrap();
+        let running = fs::read_link(format!("/proc/{}/exe", account.server()["pid"])).unwrap();
         assert_eq!(
             (running, &account.server()["preset"]),
             (account.home.join(prefix).join("bin/node"), &json!("memory"))
@@ -136,4 +149,17 @@ fn a_cloned_project_runs_through_uv_or_a_shell_and_stays_unchanged() {
         assert!(done(&mut account.connect(&[], command), "echo", json!({ "text": "rain" })).contains("rain"));
     }
     assert_eq!(account.shell("ls -A ~/weather"), "pyproject.toml\nuv.lock\nweather.py\n");
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers"]
+fn npx_runs_a_package_from_a_folder_as_it_is_today() {
+    let account = Account::new("");
+    account.write("tool/package.json", r#"{ "name": "tool", "version": "1.0.0", "bin": "tool.js" }"#);
+    for words in ["first draft", "second draft"] {
+        account.write("tool/tool.js", &format!("#!/usr/bin/env node\nconsole.error('{words}')\n"));
+        account.shell("chmod +x ~/tool/tool.js");
+        let mut client = Client::start(account.run(&[], &["npx", "-y", "~/tool"]), Era::Legacy);
+        assert!(client.exit_status().success() && client.stderr().contains(words), "{}", client.stderr());
+    }
 }

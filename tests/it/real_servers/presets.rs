@@ -17,7 +17,7 @@ fn filesystem_writes_source_and_test_data_unchanged() {
         let mut client = filesystem(&account);
         done(&mut client, "create_directory", json!({ "path": "src" }));
         let data = format!("name,phone\n张三,{}\n", ["138", "0013", "8000"].concat());
-        for (name, content) in [("main.ts", "import { a } from '../../lib/a';\n"), ("people.csv", &data)] {
+        for (name, content) in [("cafe\u{301}.ts", "import { a } from '../../lib/a';\n"), ("people.csv", &data)] {
             done(&mut client, "write_file", json!({ "path": name, "content": content }));
             done(&mut client, "move_file", json!({ "source": name, "destination": format!("src/{name}") }));
             assert_eq!(account.read(&format!("project/src/{name}")), content);
@@ -68,15 +68,18 @@ fn filesystem_follows_the_clients_roots() {
 fn git_commits_as_the_user() {
     for machine in MACHINES {
         let account = Account::new(machine);
-        account.shell("git init -q");
+        account.write(".gitconfig.work", "[user]\nemail = work@example.test\n[core]\nexcludesFile = ~/.ignored\n");
+        account.write(".ignored", "*.log\n");
+        account.shell("git init -q; git config --global include.path .gitconfig.work; touch debug.log");
         let mut client = account.connect(&[], &[&installed("python/bin/python"), "-m", "mcp_server_git"]);
+        assert!(!done(&mut client, "git_status", json!({ "repo_path": "." })).contains("debug.log"));
         done(&mut client, "git_add", json!({ "repo_path": ".", "files": ["notes.txt"] }));
         done(&mut client, "git_commit", json!({ "repo_path": ".", "message": "Start" }));
         done(&mut client, "git_create_branch", json!({ "repo_path": ".", "branch_name": "topic" }));
         done(&mut client, "git_checkout", json!({ "repo_path": ".", "branch_name": "topic" }));
         assert_eq!(
             account.shell("git log --format='%ae %s'; git branch --show-current"),
-            "tester@example.test Start\ntopic\n"
+            "work@example.test Start\ntopic\n"
         );
     }
 }
@@ -153,4 +156,18 @@ fn diagnose_finds_nothing_wrong_with_servers_that_work() {
             assert!(diagnosis["tools"].as_u64() > Some(5) && diagnosis["needs"] == json!([]), "{diagnosis}");
         }
     }
+}
+
+#[test]
+#[ignore = "needs .ci/real-servers and strace"]
+fn diagnose_makes_a_root_of_a_folder_that_the_command_names() {
+    let account = Account::new("");
+    account.write("notes/a.txt", "a");
+    let server = installed("node_modules/.bin/mcp-server-filesystem");
+    let needs = account.json(&["diagnose", "--", &server, "~/notes"])[0]["needs"].take();
+    assert_eq!(needs, json!([{ "key": "roots", "value": "~/notes", "caution": null }]));
+
+    account.write(".config/mcpmoat/config.toml", "servers.filesystem.roots = ['~/notes']");
+    let mut client = account.connect(&[], &[&server, "~/notes"]);
+    assert_eq!(done(&mut client, "read_text_file", json!({ "path": "~/notes/a.txt" })), "a");
 }
