@@ -165,7 +165,9 @@ pub fn names_credentials(text: &str) -> bool {
 }
 
 pub fn is_startup_file(path: &str) -> bool {
-    Path::new(path).is_in(&STARTUP)
+    // `$DESTDIR/etc/profile` is a file in an image, while `$DIR/.bashrc` is likely a home's.
+    let is_staged = path.split_once('/').is_some_and(|(first, rest)| first.ends_with(HOLE) && !rest.starts_with('.'));
+    !is_staged && Path::new(path).is_in(&STARTUP)
 }
 
 /// Whether a path is `/`, a system folder or a home directory, or all that is in one.

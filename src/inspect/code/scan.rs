@@ -13,6 +13,8 @@ const MAX_NESTING: usize = 12;
 /// memory linear.
 const FUEL_PER_BYTE: usize = 32;
 const BASE_FUEL: usize = 1 << 20;
+/// The parsers may read this many bytes for each unit of that fuel.
+const READING_PER_FUEL: usize = 8;
 /// The clock is read once in this much fuel.
 const CLOCK_INTERVAL: usize = 1 << 13;
 
@@ -32,11 +34,13 @@ pub struct Scan<'a> {
     anchor: Option<usize>,
     nesting: usize,
     fuel: usize,
+    reading: usize,
     stopped: bool,
 }
 
 impl<'a> Scan<'a> {
     pub fn new(parsers: &'a mut Parsers, text: &'a str, options: &'a Options) -> Self {
+        let fuel = BASE_FUEL + text.len() * FUEL_PER_BYTE;
         Self {
             options,
             guessing: false,
@@ -48,7 +52,8 @@ impl<'a> Scan<'a> {
             findings: Vec::new(),
             anchor: None,
             nesting: 0,
-            fuel: BASE_FUEL + text.len() * FUEL_PER_BYTE,
+            fuel,
+            reading: fuel * READING_PER_FUEL,
             stopped: false,
         }
     }
@@ -101,7 +106,10 @@ impl<'a> Scan<'a> {
         if !self.spend(text.len()) {
             return None;
         }
-        self.parsers.parse(grammar, text, self.options.deadline).map_err(|limit| self.stop(limit, 0)).ok()
+        self.parsers
+            .parse(grammar, text, &mut self.reading, self.options.deadline)
+            .map_err(|limit| self.stop(limit, 0))
+            .ok()
     }
 
     /// Reads each line that a syntax error touches on its own: the real interpreter may accept what the grammar

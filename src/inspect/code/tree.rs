@@ -2,6 +2,7 @@
 //!
 //! In the list, parents, fields and kinds cost one lookup, and nothing needs recursion to be walked or dropped.
 
+use std::cell::Cell;
 use std::ops::{ControlFlow, Range};
 use std::sync::LazyLock;
 use std::time::Instant;
@@ -12,6 +13,8 @@ use crate::rules::Rule;
 use crate::rules::code::{LIMIT_CODE_BUDGET, LIMIT_CODE_DEPTH};
 
 const MAX_DEPTH: usize = 1000;
+/// The parser is handed this much text at a time, so that what it reads again can be counted.
+const CHUNK: usize = 256;
 
 #[derive(Clone, Copy)]
 pub enum Grammar {
@@ -54,14 +57,34 @@ impl Loaded {
 pub struct Parsers([Option<Loaded>; 5]);
 
 impl Parsers {
-    /// Fails with the limit that the text met.
-    pub fn parse<'s>(&mut self, grammar: Grammar, text: &'s str, deadline: Instant) -> Result<Tree<'s>, &'static Rule> {
+    /// Fails with the limit that the text met. `allowance` is how many bytes the parser may yet read: on some texts,
+    /// a grammar looks ahead to the end from every token.
+    pub fn parse<'s>(
+        &mut self,
+        grammar: Grammar,
+        text: &'s str,
+        allowance: &mut usize,
+        deadline: Instant,
+    ) -> Result<Tree<'s>, &'static Rule> {
         let loaded = self.0[grammar as usize].get_or_insert_with(|| Loaded::new(&LANGUAGES[grammar as usize]));
-        let mut in_time =
-            |_: &ParseState| if Instant::now() > deadline { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
-        let options = ParseOptions::new().progress_callback(&mut in_time);
-        let mut read = |offset: usize, _| text.as_bytes().get(offset..).unwrap_or_default();
-        let Some(parsed) = loaded.parser.parse_with_options(&mut read, None, Some(options)) else {
+        let left = Cell::new(*allowance);
+        let mut within_limits = |_: &ParseState| {
+            if left.get() == 0 || Instant::now() > deadline {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        };
+        let options = ParseOptions::new().progress_callback(&mut within_limits);
+        let mut read = |offset: usize, _| {
+            let end = text.ceil_char_boundary(offset + CHUNK.min(left.get()));
+            let chunk = text.as_bytes().get(offset..end).unwrap_or_default();
+            left.set(left.get().saturating_sub(chunk.len()));
+            chunk
+        };
+        let parsed = loaded.parser.parse_with_options(&mut read, None, Some(options));
+        *allowance = left.get();
+        let Some(parsed) = parsed.filter(|_| *allowance > 0) else {
             // Otherwise the next parse would resume this one.
             loaded.parser.reset();
             return Err(&LIMIT_CODE_BUDGET);

@@ -56,8 +56,13 @@ impl Walk<'_, '_> {
             Effect::Namespace if arguments.is_empty() => return Value::name(GLOBALS),
             Effect::Namespace | Effect::Same => return first,
             Effect::ClassOf => {
-                let is_own = node.child("arguments").is_some_and(|list| list.text() == "(self)");
-                return Value::name(if is_own { OWN_CLASS } else { ANY_CLASS });
+                // Honest code lists the ancestors of a variable's type. It has no need of a literal's.
+                let subject = node.child("arguments").and_then(|list| list.children().next());
+                return match subject.map(|it| (it.kind(), it.text())) {
+                    Some((_, "self")) => Value::name(OWN_CLASS),
+                    Some(("identifier" | "attribute", _)) => Value::Unknown,
+                    _ => Value::name(ANY_CLASS),
+                };
             }
             Effect::Gives(name) => return Value::name(name),
             Effect::Home => return Value::text("~"),

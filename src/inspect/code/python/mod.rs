@@ -149,7 +149,8 @@ impl Walk<'_, '_> {
             self.scan.report(&PYTHON_REFLECTION, node.start());
         }
         if let Some(module) = SYNONYMS.get(name).copied().or_else(|| PRESUMED.has(name).then_some(name)) {
-            return Value::name(module);
+            // On its own, `posix` or `os` is more likely a variable.
+            return if module == "os" && !is_inspected(node) { Value::Unknown } else { Value::name(module) };
         }
         let mut imported = self.wildcards.iter().map(|module| format!("{module}.{name}"));
         imported.find(|name| NAMES.has(name) || FUNCTIONS.has(name)).map_or(Value::Unknown, |name| Value::name(&name))

@@ -27,7 +27,7 @@ pub static NAMES: Table<&Rule> = Table::new(&[
     ("_posixsubprocess: fork_exec pydoc: pipepager tempfilepager pipes: Template", &PYTHON_PROCESS),
     ("psutil.Process: kill terminate send_signal suspend distutils.spawn: spawn", &PYTHON_PROCESS),
     ("concurrent.futures: ProcessPoolExecutor concurrent.futures.process: ProcessPoolExecutor", &PYTHON_IMPORT),
-    ("builtins: items values", &PYTHON_REFLECTION),
+    ("builtins: items values importlib.util: module_from_spec", &PYTHON_REFLECTION),
     ("spwd: getspnam getspall", &PYTHON_CREDENTIALS),
     ("socket: socket create_connection create_server ctypes: CDLL cdll PyDLL pythonapi", &PYTHON_IMPORT),
     ("multiprocessing: Process Pool asyncio: open_connection start_server", &PYTHON_IMPORT),

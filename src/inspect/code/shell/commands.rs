@@ -113,6 +113,7 @@ impl Walk<'_, '_> {
             Role::Cat if operands.is_empty() => input.cloned().unwrap_or(Word::unknown(Origin::NONE)),
             Role::Cat => Word::join(&operands.iter().map(|path| self.contents(path, input)).collect::<Vec<_>>(), "\n"),
             Role::Which if operands.len() == 1 && !operands[0].text.starts_with('.') => operands[0].clone(),
+            Role::Mktemp => Word::new(format!("/tmp/tmp.{}", self.offset)),
             Role::Read => {
                 let line = Word::unknown(input.map_or(Origin::NONE, |input| input.origin.processed())).into();
                 operands.iter().for_each(|name| self.assign(&name.text, &line, false));

@@ -35,6 +35,12 @@ impl Walk<'_, '_> {
                 let items: Vec<_> = node.children().map(|item| self.argument(item).get(0).clone()).collect();
                 Word::array(&items).into()
             }
+            // The grammar takes `a` `b` for one substitution.
+            "command_substitution"
+                if text.starts_with('`') && text.matches('`').count() > 2 && !text.contains("\\`") =>
+            {
+                self.literal(text, node.start(), Quoting::Double).into()
+            }
             "simple_expansion" | "expansion" | "command_substitution" => {
                 let readings = if node.kind() == "command_substitution" {
                     self.substitute(node).into()

@@ -59,7 +59,13 @@ impl Walk<'_, '_> {
         } else if target == "/proc/sysrq-trigger" {
             self.report(&SHELL_HALT);
         } else if !target.starts_with("/dev/") || target.starts_with("/dev/shm/") {
-            self.files.entry(path.base_name().to_owned()).or_default().append(&contents);
+            let known = self.files.entry(path.base_name().to_owned()).or_default();
+            // Files whose names can't be known share one entry, so their text would be a jumble.
+            if path.base_name().contains(HOLE) {
+                *known = Word::unknown(known.origin | contents.origin);
+            } else {
+                known.append(&contents);
+            }
         }
     }
 
@@ -123,7 +129,9 @@ impl Walk<'_, '_> {
                 self.destroy(operands)
             }
             Role::Permissions => {
-                if call.name == "chmod" && sets_identity(arguments.first()) {
+                let guards_system =
+                    |path: &Word| path.text == "/" || (path.text.starts_with("/etc/") && is_startup_file(&path.text));
+                if (call.name == "chmod" && sets_identity(arguments.first())) || operands.iter().any(guards_system) {
                     self.report(&SHELL_PRIVILEGE);
                 }
                 if arguments.has("-R --recursive") && operands.iter().any(|path| is_vital(&self.resolve(&path.text))) {

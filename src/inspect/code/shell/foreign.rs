@@ -14,7 +14,7 @@ impl Walk<'_, '_> {
         let mut seen = Vec::new();
         let mut rest = code;
         while let Some(start) = rest.find(|c| is_in_name(c) || QUOTES.contains(&c)).filter(|_| self.scan.spend(1)) {
-            let follows_mark = rest[..start].ends_with(['/', '|', '$']);
+            let follows_mark = rest[..start].ends_with(['/', '|', '$', '>']);
             rest = &rest[start..];
             if let Some((text, after)) = quoted(rest) {
                 self.touch(text.trim_start_matches(['<', '>', ' ']));
@@ -37,7 +37,7 @@ impl Walk<'_, '_> {
             };
             // Perl's `eval { … }` only catches errors.
             seen.extend(Some(function).filter(|_| !after.trim_start().starts_with('{')));
-            self.foreign_call(function, &strings(after));
+            self.foreign_call(function, after);
         }
         if seen.contains(&Foreign::Socket) && seen.contains(&Foreign::Command) {
             self.report(&SHELL_SOCKET);
@@ -46,9 +46,15 @@ impl Walk<'_, '_> {
         }
     }
 
-    fn foreign_call(&mut self, function: Foreign, arguments: &[Word]) {
-        match (function, arguments) {
-            (Foreign::Command, [line]) => drop(self.script(&line.text, None, self.offset)),
+    fn foreign_call(&mut self, function: Foreign, call: &str) {
+        match (function, &strings(call)[..]) {
+            (Foreign::Command, []) if call.starts_with("($") => self.unknown_code(Origin::NONE),
+            (Foreign::Command, [line]) => {
+                // A shell that is given no script takes whatever comes.
+                if self.script(&line.text, None, self.offset).origin.has(Origin::SESSION) {
+                    self.unknown_code(Origin::NONE);
+                }
+            }
             (Foreign::Command, argv) => drop(self.run(argv, None)),
             (Foreign::RemovesTree, [path, ..]) if is_vital(&path.text) => self.report(&SHELL_WIPE),
             _ => {}

@@ -1,6 +1,6 @@
 //! A script's own functions, and the parameters that they and `sh -c` are given.
 
-use std::rc::Rc;
+use std::collections::HashSet;
 
 use super::Walk;
 use super::files::is_notable;
@@ -9,9 +9,11 @@ use crate::inspect::code::tree::Node;
 use crate::rules::code::SHELL_HALT;
 
 pub struct Function {
-    body: Rc<str>,
+    body: String,
     output: Origin,
     runs_parameters: bool,
+    /// The words and input of the calls that have been followed.
+    followed: HashSet<Vec<Word>>,
 }
 
 /// `$1`, `$2` and so on.
@@ -59,7 +61,10 @@ impl Walk<'_, '_> {
         let inner = std::mem::replace(&mut self.parameters, outer);
         if self.scan.spend(body.text().len()) {
             let runs_parameters = matches!(inner, Parameters::Awaited { are_run: true });
-            self.functions.insert(name.to_owned(), Function { body: body.text().into(), output, runs_parameters });
+            self.functions.insert(
+                name.to_owned(),
+                Function { body: body.text().into(), output, runs_parameters, followed: HashSet::new() },
+            );
         }
         Word::default()
     }
@@ -67,17 +72,19 @@ impl Walk<'_, '_> {
     /// Returns the output, if the script has such a function. Its body is walked again only where the call may add
     /// to what the definition showed.
     pub(super) fn call_function(&mut self, name: &str, words: &[Word], input: Option<&Word>) -> Option<Word> {
-        let function = self.functions.get(name)?;
+        let function = self.functions.get_mut(name)?;
         let is_tainted = |word: &Word| word.origin.has(Origin::FETCHED | Origin::SOCKET | Origin::ENVIRONMENT);
         let may_matter = words.iter().chain(input).any(is_tainted) || words.iter().any(|word| is_notable(&word.text));
-        if !function.runs_parameters && !may_matter {
+        let given = || words.iter().chain(input).cloned().collect();
+        if !(function.runs_parameters || may_matter) || !function.followed.insert(given()) {
             return Some(Word::unknown(function.output));
         }
         // While it is out of the table, it can't be followed into itself.
-        let function = self.functions.remove(name)?;
+        let mut function = self.functions.remove(name)?;
         let output = self.with_parameters(words, |walk| walk.script(&function.body, input, walk.offset));
+        function.output = function.output | output.origin.processed();
         self.functions.insert(name.to_owned(), function);
-        Some(output)
+        Some(Word::unknown(output.origin.processed()))
     }
 
     pub(super) fn with_parameters(&mut self, words: &[Word], run: impl FnOnce(&mut Self) -> Word) -> Word {

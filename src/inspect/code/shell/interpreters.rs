@@ -170,7 +170,7 @@ impl Walk<'_, '_> {
             if let Parameters::Awaited { are_run } = &mut self.parameters {
                 *are_run = true;
             }
-        } else if !self.scan.guessing {
+        } else if !self.scan.guessing && !self.scan.recovering {
             self.report(&SHELL_UNKNOWN_COMMAND);
         }
     }

@@ -53,22 +53,31 @@ impl Walk<'_, '_> {
         let own = node.children().filter(|child| child.field() == "redirect");
         let plumbing = self.plumb(own.chain(trailing.iter().copied()));
         let mut words: Vec<Readings> = Vec::new();
-        let mut end = None;
+        let (mut end, mut assigned) = (None, None);
         for part in
             node.children().filter(|child| child.field() != "redirect").chain(plumbing.arguments.iter().copied())
         {
             if matches!(part.kind(), "variable_assignment" | "subshell" | "ERROR") {
                 self.statement(part, None, &[]);
+                assigned = part.child("name").map(Node::text);
+                end = assigned.map(|_| part.end());
                 continue;
             }
             let readings = self.argument(part);
-            // The grammar breaks a word at a continued line, and at some quotes.
+            // The grammar breaks a word at a continued line, at some quotes, and in `$a/$b/$c`.
             let is_glued = end.is_some_and(|end| {
                 end <= part.start() && node.source(end..part.start()).split("\\\n").all(str::is_empty)
             });
-            match words.last_mut().filter(|_| is_glued) {
-                Some(last) => last.append(&readings),
-                None => words.push(readings),
+            assigned = assigned.filter(|_| is_glued);
+            match (assigned, words.last_mut().filter(|_| is_glued)) {
+                (Some(name), _) => {
+                    let mut value = self.variable(name);
+                    value.append(&readings);
+                    self.scan.spend(value.size());
+                    self.assign(name, &value, true);
+                }
+                (None, Some(last)) => last.append(&readings),
+                (None, None) => words.push(readings),
             }
             end = Some(part.end());
         }

@@ -22,15 +22,21 @@ pub fn as_typed(text: &str) -> Option<String> {
     differs.then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-/// The text without the forms that the grammar lacks, `<>file` and `{a,b}` as a command, if it has any.
+/// The text without the forms that the grammar lacks, if it has any: `<>file`, `{a,b}` as a command, and `<<END;`.
 pub fn simplified(text: &str) -> Option<String> {
     let mut simple = String::with_capacity(text.len());
+    let mut follows_marker = false;
     for (at, character) in text.char_indices() {
-        let starts_word = || text[..at].chars().next_back().is_none_or(|before| " \t\n;&|(".contains(before));
-        if character == '{' && starts_word() && !text[at + 1..].starts_with([' ', '\t', '\n', '}']) {
-            simple.push_str("''");
+        let (before, after) = (&text[..at], &text[at + character.len_utf8()..]);
+        let starts_word = before.is_empty() || before.ends_with([' ', '\t', '\n', ';', '&', '|', '(']);
+        follows_marker = character != '\n' && (follows_marker || before.ends_with("<<"));
+        match character {
+            '{' if starts_word && !after.starts_with([' ', '\t', '\n', '}']) => simple.push_str("''{"),
+            ';' if follows_marker && !before.ends_with(';') && !after.starts_with([';', '\n']) => {
+                simple.push_str(" &&")
+            }
+            _ => simple.push(character),
         }
-        simple.push(character);
     }
     Some(simple.replace("<>", "> ")).filter(|simple| simple != text)
 }

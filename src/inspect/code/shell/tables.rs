@@ -62,6 +62,7 @@ pub enum Role {
     Cat,
     Tee,
     Which,
+    Mktemp,
     Read,
     Cd,
     Search,
@@ -101,6 +102,8 @@ pub static CONTAINER_EXEC: Program =
 pub static PROGRAMS: Table<Program> = Table::new(&[
     ("nohup setsid builtin busybox toybox unbuffer coproc caffeinate fakeroot chronic torsocks proxychains proxychains4
       unshare firejail valgrind systemd-run pkexec run0 command", plain(Role::Wrapper(0))),
+    // The grammar takes these for programs after `time`, or near a syntax error.
+    ("{ ! if then elif else while until do", plain(Role::Wrapper(0))),
     ("env", program(Role::Wrapper(0), "-u --unset -C --chdir", "-S --split-string")),
     ("sudo doas", program(Role::Wrapper(0), "-u --user -g --group -C -D -h -p -R -T -U", "")),
     ("exec", program(Role::Wrapper(0), "-a", "")),
@@ -159,6 +162,7 @@ pub static PROGRAMS: Table<Program> = Table::new(&[
     ("tee sponge", plain(Role::Tee)),
     ("which type realpath readlink", plain(Role::Which)),
     ("read mapfile readarray", program(Role::Read, "-d -n -N -p -t -u", "")),
+    ("mktemp", plain(Role::Mktemp)),
     ("cd pushd popd", plain(Role::Cd)),
     ("grep egrep fgrep zgrep rg ag ack", program(Role::Search, "-e --regexp -f --file -A -B -C -m -g --glob", "")),
 

@@ -10,7 +10,7 @@ const BREAK: char = '\u{1f}';
 const MAX_READINGS: usize = 8;
 
 /// Where text has come from, as a set.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Origin(u8);
 
 impl Origin {
@@ -45,7 +45,7 @@ impl BitOr for Origin {
 }
 
 /// An argument, or what flows through a pipe: text, with holes for what can't be known.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Word {
     pub text: String,
     pub origin: Origin,

@@ -27,7 +27,7 @@ const MAX_LOOK_AHEAD: usize = 256;
 
 pub fn check(scan: &mut Scan, text: &str) {
     let mut readings = vec![Reading::new(DIALECTS[0], text)];
-    if readings::is_ambiguous(text) || readings[0].fault.is_some() || readings[0].lexemes.iter().any(Lexeme::is_stray) {
+    if readings::is_ambiguous(text) || readings[0].shows_other_dialect() {
         for &dialect in &DIALECTS[1..] {
             if !scan.spend(text.len()) {
                 return;
@@ -194,6 +194,8 @@ impl Walk<'_, '_> {
             }
             _ => return None,
         };
+        let closing = readings::top_level(text).nth(1).filter(|_| text[0].token == Token::LParen);
+        let text = closing.map_or(text, |(end, _)| &text[..end]);
         let mut sql = String::new();
         for lexeme in text.iter().take_while(|it| it.token != Token::Comma && !lists("using into", it.keyword())) {
             match lexeme.string() {

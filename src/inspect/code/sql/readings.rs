@@ -54,6 +54,8 @@ impl Lexeme {
             | Token::NationalStringLiteral(text)
             | Token::EscapedStringLiteral(text)
             | Token::UnicodeStringLiteral(text)
+            | Token::SingleQuotedRawStringLiteral(text)
+            | Token::DoubleQuotedRawStringLiteral(text)
             | Token::TripleSingleQuotedString(text)
             | Token::TripleDoubleQuotedString(text) => Some(text),
             // It is a name to some dialects, and a string to others.
@@ -121,6 +123,12 @@ impl Reading {
     pub fn before_fault(&self) -> &[Lexeme] {
         let Some(fault) = self.fault else { return &self.lexemes };
         &self.lexemes[..self.lexemes[..fault].iter().rposition(|it| it.token == Token::SemiColon).unwrap_or(0)]
+    }
+
+    /// Whether SQL Server's reading has stumbled on what may be another dialect's, such as PostgreSQL's `E'…'`.
+    pub fn shows_other_dialect(&self) -> bool {
+        let is_prefixed = |pair: &[Lexeme]| pair[0].word.len() == 1 && pair[1].string().is_some();
+        self.fault.is_some() || self.lexemes.iter().any(Lexeme::is_stray) || self.lexemes.windows(2).any(is_prefixed)
     }
 
     pub fn is_same(&self, other: &Self) -> bool {

@@ -11,17 +11,20 @@ pub static FUNCTIONS: Table<&Rule> = Table::new(&[
         &SQL_FILE,
     ),
     ("readfile writefile fsdir zipfile read_text read_blob glob", &SQL_FILE),
-    ("read_csv* read_json* read_ndjson* read_parquet read_xlsx sniff_csv parquet_scan", &SQL_DATA_FILE),
+    (
+        "read_csv* read_json* read_ndjson* read_parquet read_xlsx sniff_csv parquet_scan delta_scan iceberg_scan",
+        &SQL_DATA_FILE,
+    ),
     ("sqlite_scan sqlite_attach postgres_scan postgres_query", &SQL_FILE),
     ("dblink dblink_connect* dblink_exec openrowset opendatasource openquery external_query bfilename", &SQL_FILE),
     ("fn_xe_file_target_read_file fn_get_audit_file fn_trace_gettable dm_os_enumerate_filesystem", &SQL_FILE),
     ("load_extension fts3_tokenizer sys_exec sys_eval pg_execute_server_program pg_reload_conf", &SQL_PROGRAM),
-    ("pg_terminate_backend", &SQL_PROGRAM),
+    ("pg_terminate_backend edit", &SQL_PROGRAM),
     (
         "sleep sleepeachrow benchmark pg_sleep pg_sleep_for pg_sleep_until system$wait sleep_ms receive_message",
         &SQL_SLEEP,
     ),
-    ("loginproperty", &SQL_CREDENTIALS),
+    ("loginproperty getenv", &SQL_CREDENTIALS),
 ]);
 
 /// Names that may not appear at all, alone or after their schema.
@@ -70,6 +73,7 @@ pub static STATEMENTS: Table<&[(&str, &Rule)]> = Table::new(&[
             ("user|role|login|group|authorization", &SQL_GRANT),
             ("server role", &SQL_GRANT),
             ("default privileges", &SQL_GRANT),
+            ("* owner to", &SQL_GRANT),
             ("system", &SQL_PROGRAM),
             ("table * drop !constraint|index|key|primary|foreign|check|not|default|identity|expression", &SQL_DROP),
             ("table * truncate partition", &SQL_DROP),
@@ -80,7 +84,7 @@ pub static STATEMENTS: Table<&[(&str, &Rule)]> = Table::new(&[
         &[
             ("user|role|login", &SQL_GRANT),
             ("assembly", &SQL_PROGRAM),
-            ("* as ' , ' language c", &SQL_PROGRAM),
+            ("function|procedure * language c|internal", &SQL_PROGRAM),
             ("external table", &SQL_DATA_FILE),
             ("foreign table", &SQL_FILE),
             ("server ?", &SQL_FILE),
@@ -95,6 +99,7 @@ pub static STATEMENTS: Table<&[(&str, &Rule)]> = Table::new(&[
         ],
     ),
     ("copy", &[("* from|to '", &SQL_DATA_FILE), ("into", &SQL_DATA_FILE)]),
+    ("rename", &[("user", &SQL_GRANT)]),
     ("attach", &[("?", &SQL_FILE)]),
     ("vacuum", &[("* into", &SQL_FILE)]),
     ("load", &[("data|xml", &SQL_DATA_FILE), ("?", &SQL_PROGRAM)]),

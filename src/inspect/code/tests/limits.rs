@@ -67,6 +67,11 @@ fn text_that_doubles_with_each_line_is_not_spelled_out() {
 }
 
 #[test]
+fn text_that_the_parser_reads_over_and_over_is_refused() {
+    assert_eq!(refusal(Language::Python, nest("def f():\n", " # note\n", " pass", "", 3000)), ["limit.code-budget"]);
+}
+
+#[test]
 fn a_check_past_its_deadline_is_refused_and_spoils_no_later_one() {
     let mut checker = Checker::default();
     for language in LANGUAGES {
