@@ -12,7 +12,7 @@ use super::log::Shared;
 use super::record::Record;
 use super::{AuditError, store};
 
-const BLOCK: i64 = 1024;
+pub const BLOCK: i64 = 1024;
 /// The term that every record has.
 pub const ANY: &str = "";
 
@@ -91,27 +91,20 @@ impl Summary {
         }
     }
 
-    /// The stored summary with only the `wanted` terms.
-    pub fn read_part<'term>(
-        reader: &Connection,
-        block: i64,
-        wanted: impl Iterator<Item = &'term String>,
-    ) -> Result<Option<Self>, AuditError> {
-        let mut times = reader.prepare_cached("SELECT earliest, latest FROM blocks WHERE block = ?")?;
-        let Some((earliest, latest)) = times.query_row([block], |row| row.try_into()).optional()? else {
-            return Ok(None);
-        };
-        let mut summary = Self { earliest, latest, terms: BTreeMap::new() };
+    /// The stored summary, without its terms.
+    pub fn read_times(reader: &Connection, block: i64) -> Result<Option<Self>, AuditError> {
+        let mut statement = reader.prepare_cached("SELECT earliest, latest FROM blocks WHERE block = ?")?;
+        let times = statement.query_row([block], |row| row.try_into()).optional()?;
+        Ok(times.map(|(earliest, latest)| Self { earliest, latest, terms: BTreeMap::new() }))
+    }
+
+    pub fn read_term(reader: &Connection, block: i64, term: &str) -> Result<Option<Members>, AuditError> {
         let mut statement = reader.prepare_cached("SELECT members FROM terms WHERE block = ? AND term = ?")?;
-        for term in wanted {
-            let members = statement.query_row((block, term), |row| row.get(0)).optional()?;
-            summary.terms.extend(members.map(|members| (term.clone(), members)));
-        }
-        Ok(Some(summary))
+        Ok(statement.query_row((block, term), |row| row.get(0)).optional()?)
     }
 
     pub fn read(reader: &Connection, block: i64) -> Result<Option<Self>, AuditError> {
-        let Some(mut summary) = Self::read_part(reader, block, [].into_iter())? else { return Ok(None) };
+        let Some(mut summary) = Self::read_times(reader, block)? else { return Ok(None) };
         let mut statement = reader.prepare_cached("SELECT term, members FROM terms WHERE block = ?")?;
         summary.terms = statement.query_map([block], |row| row.try_into())?.collect::<Result<_, _>>()?;
         Ok(Some(summary))

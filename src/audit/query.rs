@@ -98,21 +98,28 @@ impl Search {
     fn matches(&self, reader: &Connection, block: i64, range: &RangeInclusive<i64>) -> Result<Vec<i64>, AuditError> {
         let seqs = index::seqs_of(block);
         let seqs = *seqs.start().max(range.start())..=*seqs.end().min(range.end());
-        let summary = match Summary::read_part(reader, block, self.required.iter().flatten().chain(&self.excluded))? {
-            Some(summary) => summary,
-            None => Summary::work_out(reader, seqs.clone())?,
+        let (summary, is_stored) = match Summary::read_times(reader, block)? {
+            Some(summary) => (summary, true),
+            None => (Summary::work_out(reader, seqs.clone())?, false),
         };
         if summary.latest < self.since || summary.earliest >= self.until {
             return Ok(Vec::new());
         }
         let any_of = |terms: &[String]| {
-            terms
-                .iter()
-                .filter_map(|term| summary.terms.get(term))
-                .fold(index::NOBODY, |all, members| combine(all, members, |a, b| a | b))
+            terms.iter().try_fold(index::NOBODY, |all, term| {
+                let members =
+                    if is_stored { Summary::read_term(reader, block, term)? } else { summary.terms.get(term).copied() };
+                Ok::<_, AuditError>(members.map_or(all, |members| combine(all, members, |a, b| a | b)))
+            })
         };
-        let allowed = any_of(&self.excluded).map(|byte| !byte);
-        let members = self.required.iter().fold(allowed, |all, terms| combine(all, &any_of(terms), |a, b| a & b));
+        let mut members = index::NOBODY.map(|byte| !byte);
+        for terms in &self.required {
+            members = combine(members, any_of(terms)?, |a, b| a & b);
+            if members == index::NOBODY {
+                return Ok(Vec::new());
+            }
+        }
+        let members = combine(members, any_of(&self.excluded)?, |a, b| a & !b);
         let mut found: Vec<_> = index::listed(block, members).filter(|seq| seqs.contains(seq)).collect();
         if !found.is_empty() && (summary.earliest < self.since || summary.latest >= self.until) {
             let mut statement = reader.prepare_cached(
@@ -127,7 +134,7 @@ impl Search {
     }
 }
 
-fn combine(left: Members, right: &Members, operation: impl Fn(u8, u8) -> u8) -> Members {
+fn combine(left: Members, right: Members, operation: impl Fn(u8, u8) -> u8) -> Members {
     std::array::from_fn(|place| operation(left[place], right[place]))
 }
 
@@ -152,61 +159,58 @@ impl Reader {
     ) -> Result<i64, E> {
         let search = Search::new(filter);
         let head = store::last_link(&self.connection, i64::MAX)?.map_or(after, |link| link.seq.max(after));
-        let mut range = filter.seq.map_or(after.saturating_add(1)..=head, |seq| seq.max(after.saturating_add(1))..=seq);
+        let range = filter.seq.map_or(after.saturating_add(1)..=head, |seq| seq.max(after.saturating_add(1))..=seq);
+        let mut hand_on = |seqs: &[i64]| self.fetch(seqs)?.into_iter().try_for_each(&mut each);
         if let Some(limit) = filter.limit {
-            range = self.newest(&search, range, limit)?;
+            self.newest(&search, range, limit)?.chunks(index::BLOCK as usize).try_for_each(hand_on)?;
+            return Ok(head);
         }
         let mut next = Some(*range.start());
-        while let Some(from) = next.filter(|next| next <= range.end()) {
-            let records;
-            (records, next) = self.fetch(&search, from..=*range.end())?;
-            records.into_iter().try_for_each(&mut each)?;
+        while let Some(from) = next {
+            let seqs = self.oldest(&search, from..=*range.end())?;
+            hand_on(&seqs)?;
+            next = seqs.last().and_then(|last| index::seqs_of(index::block_of(*last)).end().checked_add(1));
         }
         Ok(head)
     }
 
-    /// The end of `range` that holds its last `count` matches.
-    fn newest(
-        &self,
-        search: &Search,
-        range: RangeInclusive<i64>,
-        mut count: usize,
-    ) -> Result<RangeInclusive<i64>, AuditError> {
+    /// The numbers of the last `count` matches in `range`, in order.
+    fn newest(&self, search: &Search, range: RangeInclusive<i64>, count: usize) -> Result<Vec<i64>, AuditError> {
         let _snapshot = self.connection.unchecked_transaction()?;
-        let mut last = *range.end();
-        while let Some(link) = store::last_link(&self.connection, last)?.filter(|link| range.contains(&link.seq)) {
+        let (mut found, mut last) = (Vec::new(), *range.end());
+        while found.len() < count
+            && let Some(link) = store::last_link(&self.connection, last)?.filter(|link| range.contains(&link.seq))
+        {
             let block = index::block_of(link.seq);
-            let found = search.matches(&self.connection, block, &range)?;
-            if let Some(left_out) = found.iter().nth_back(count) {
-                return Ok(left_out.saturating_add(1)..=*range.end());
-            }
-            count -= found.len();
+            found.extend(search.matches(&self.connection, block, &range)?.into_iter().rev().take(count - found.len()));
             last = index::seqs_of(block).start() - 1;
         }
-        Ok(range)
+        found.reverse();
+        Ok(found)
     }
 
-    /// The matches of the first block in `range` that has any, and where to go on.
-    fn fetch(
-        &self,
-        search: &Search,
-        range: RangeInclusive<i64>,
-    ) -> Result<(Vec<Box<RawValue>>, Option<i64>), AuditError> {
+    /// The numbers of the matches of the first block in `range` that has any.
+    fn oldest(&self, search: &Search, range: RangeInclusive<i64>) -> Result<Vec<i64>, AuditError> {
         let _snapshot = self.connection.unchecked_transaction()?;
-        let mut records = Vec::new();
-        let mut next = Some(*range.start());
-        while let Some(from) = next.filter(|_| records.is_empty()) {
-            let Some(first) = store::first_seq(&self.connection, from)?.filter(|seq| range.contains(seq)) else {
-                return Ok((records, None));
-            };
+        let (mut found, mut next) = (Vec::new(), Some(*range.start()));
+        while let Some(from) = next.filter(|_| found.is_empty())
+            && let Some(first) = store::first_seq(&self.connection, from)?.filter(|seq| range.contains(seq))
+        {
             let block = index::block_of(first);
-            for run in search.matches(&self.connection, block, &range)?.chunk_by(|left, right| left + 1 == *right) {
-                store::scan(&self.connection, run[0]..=run[run.len() - 1], |record, _| {
-                    record.to_json(None).map(|json| records.push(json))
-                })?;
-            }
+            found = search.matches(&self.connection, block, &range)?;
             next = index::seqs_of(block).end().checked_add(1);
         }
-        Ok((records, next))
+        Ok(found)
+    }
+
+    fn fetch(&self, seqs: &[i64]) -> Result<Vec<Box<RawValue>>, AuditError> {
+        let _snapshot = self.connection.unchecked_transaction()?;
+        let mut records = Vec::with_capacity(seqs.len());
+        for run in seqs.chunk_by(|left, right| left + 1 == *right) {
+            store::scan(&self.connection, run[0]..=run[run.len() - 1], |record, _| {
+                record.to_json(None).map(|json| records.push(json))
+            })?;
+        }
+        Ok(records)
     }
 }

@@ -1,5 +1,7 @@
 //! What earlier versions stored stays readable. A sample is never written anew: a new format gets a new one.
 
+use std::process::Stdio;
+
 use super::*;
 
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/state-v1");
@@ -23,7 +25,9 @@ fn a_state_folder_of_format_1_opens_verifies_and_goes_on() {
 
     fs::write(scratch.outside.join("hook"), receiver.url("/")).unwrap();
     let mut daemon = scratch.command();
-    let _daemon = Running(daemon.arg("daemon").env("CREDENTIALS_DIRECTORY", &scratch.outside).spawn().unwrap());
+    let _daemon = Running(
+        daemon.arg("daemon").env("CREDENTIALS_DIRECTORY", &scratch.outside).stderr(Stdio::null()).spawn().unwrap(),
+    );
     wait_until("the daemon listens", || scratch.state().join("daemon.sock").exists());
     assert_eq!(receiver.wait_for(1)[0].json()["alerts"][0]["kind"], "trip");
     assert!(scratch.stdout(&["breaker", "list"]).contains("sample"));

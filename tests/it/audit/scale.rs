@@ -67,7 +67,9 @@ fn long_log(records: i64) -> Scratch {
 fn time(scratch: &Scratch, words: &[&str], lines: usize, runs: usize) -> (Duration, usize) {
     let run = |_| {
         let started = Instant::now();
-        let mut command = Running(scratch.command().arg("log").args(words).stdout(Stdio::piped()).spawn().unwrap());
+        let mut command = scratch.command();
+        let mut command =
+            Running(command.arg("log").args(words).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
         let printed = BufReader::new(command.0.stdout.take().unwrap()).split(b'\n').take(lines).count();
         let elapsed = started.elapsed();
         assert!(command.0.wait().unwrap().success(), "{words:?}");
