@@ -60,7 +60,7 @@ fn inspect(inspector: &mut Inspector, case: &Value) {
     assert!(!told.contains(PLANTED), "a credential was told: {told}");
 
     let mut reply = object(json!({ "id": 1, "result": { "structuredContent": case["arguments"] } }));
-    let refused = inspector.to_client(&mut reply, Some(&tool)).refusal.is_some();
+    let refused = inspector.toward_client(&mut reply, Some(&tool)).refusal.is_some();
     let shown = Value::Object(reply).to_string();
     assert!(refused || !shown.contains(PLANTED), "a credential reached the client: {shown}");
 }

@@ -148,7 +148,7 @@ impl Inspector {
     }
 
     /// Decides on any other message from the client, and edits it into what is to be forwarded.
-    pub fn to_server(&mut self, message: &mut Object, resolver: &mut dyn Resolver) -> Decision {
+    pub fn toward_server(&mut self, message: &mut Object, resolver: &mut dyn Resolver) -> Decision {
         let Self { settings, checker, .. } = self;
         let method = message.get("method").and_then(Value::as_str).unwrap_or(ANSWER).to_owned();
         let input = Input::without_tool(Traits::of_prompt());
@@ -177,7 +177,7 @@ impl Inspector {
     }
 
     /// Masks a message from the server. `tool` is the one whose result it is.
-    pub fn to_client(&mut self, message: &mut Object, tool: Option<&Tool>) -> Screened {
+    pub fn toward_client(&mut self, message: &mut Object, tool: Option<&Tool>) -> Screened {
         let Settings { name, server, scanner, surroundings, .. } = &self.settings;
         let scope = Scope { server: name, tool: tool.map(Tool::name) };
         let (policy, enforcing) = (Policy::new(server, scope.tool), !surroundings.monitor);

@@ -90,7 +90,7 @@ impl<H: Host> Relay<H> {
         let decision = if message.method() == "tools/call" {
             inspector.call(tool, message.params_mut().unwrap_or(&mut Object::new()), &mut self.host)
         } else {
-            inspector.to_server(&mut message.body, &mut self.host)
+            inspector.toward_server(&mut message.body, &mut self.host)
         };
         self.fill_root_answers(message, root_answers);
         decision

@@ -44,7 +44,7 @@ impl<H: Host> Relay<H> {
         } else if self.questions.len() >= self.settings.limits.calls_in_flight {
             Some("mcpmoat: more requests are open than limits.calls_in_flight allows".into())
         } else {
-            self.settings.inspector.to_client(&mut question.body, None).refusal
+            self.settings.inspector.toward_client(&mut question.body, None).refusal
         };
         if let Some(refusal) = refusal {
             return self.outbox.to_server(&Message::failure(Some(id), Code::Internal, refusal.as_str()));
@@ -84,7 +84,7 @@ impl<H: Host> Relay<H> {
             (_, Some(result)) => self.follow_result(&open, result),
             (_, None) => {}
         }
-        let screened = self.settings.inspector.to_client(&mut reply.body, open.tool.as_deref());
+        let screened = self.settings.inspector.toward_client(&mut reply.body, open.tool.as_deref());
         let status = if let Some(refusal) = screened.refusal {
             self.outbox.refuse(
                 &Kind::Request(id.clone()),
@@ -122,7 +122,7 @@ impl<H: Host> Relay<H> {
     }
 
     fn screen_and_forward(&mut self, mut message: Message) {
-        if self.settings.inspector.to_client(&mut message.body, None).refusal.is_none() {
+        if self.settings.inspector.toward_client(&mut message.body, None).refusal.is_none() {
             self.outbox.to_client(&message);
         }
     }

@@ -106,7 +106,7 @@ impl Check {
                     let tool = tools.as_ref().map_or(Some(&unknown), |tools| tools.get(&name));
                     (name, inspector.call(tool, params, &mut Disk))
                 }
-                _ => (method, inspector.to_server(&mut request, &mut Disk)),
+                _ => (method, inspector.toward_server(&mut request, &mut Disk)),
             };
             refused |= decision.verdict == Verdict::Block;
             let subject = scanner.mask(&subject);

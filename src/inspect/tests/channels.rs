@@ -10,7 +10,7 @@ fn filled(template: &Value, secret: &str) -> Object {
 
 fn screen(scene: &mut Scene, result: Value, tool: Option<&Tool>) -> (Screened, Value) {
     let mut message = object(json!({ "id": 1, "result": result }));
-    (scene.inspector.to_client(&mut message, tool), message["result"].take())
+    (scene.inspector.toward_client(&mut message, tool), message["result"].take())
 }
 
 #[test]
@@ -29,7 +29,7 @@ fn what_a_client_sends_is_masked_but_for_the_protocols_own_values() {
         json!({ "id": 1, "error": { "code": 1, "message": "SECRET", "data": { "id": "SECRET" } } }),
     ] {
         let (mut scene, mut message) = (Scene::new(""), filled(&template, &access_key()));
-        let decision = scene.inspector.to_server(&mut message, &mut scene.disk);
+        let decision = scene.inspector.toward_server(&mut message, &mut scene.disk);
         assert_eq!((decision.verdict, message), (Verdict::Mask, filled(&template, "[REDACTED_AK]")));
         assert!(!told(&decision).contains(&access_key()));
     }
@@ -63,7 +63,7 @@ fn resources_and_prompts_meet_the_path_gate() {
         ("prompts/get", json!({ "arguments": { "code": "eval(input())" } }), Verdict::Allow),
     ] {
         let mut message = object(json!({ "id": 1, "method": method, "params": params }));
-        assert_eq!(scene.inspector.to_server(&mut message, &mut scene.disk).verdict, verdict, "{message:?}");
+        assert_eq!(scene.inspector.toward_server(&mut message, &mut scene.disk).verdict, verdict, "{message:?}");
     }
 }
 
@@ -85,7 +85,7 @@ fn what_a_server_sends_is_masked_but_for_images_and_the_protocols_own_values() {
         json!({ "method": "notifications/tasks", "params": { "taskId": "KEPT", "statusMessage": "SECRET" } }),
     ] {
         let mut message = filled(&template, &access_key());
-        let screened = Scene::new("").inspector.to_client(&mut message, None);
+        let screened = Scene::new("").inspector.toward_client(&mut message, None);
         assert_eq!((screened.rules.len(), screened.refusal), (1, None));
         assert_eq!(message, filled(&template, "[REDACTED_AK]"));
     }
@@ -174,6 +174,6 @@ fn each_copy_of_a_long_text_is_masked_under_its_own_name() {
 fn a_clients_answer_has_settings_of_its_own() {
     let mut scene = Scene::new("defaults.tools.'(answer)'.rules = { 'sensitive.phone' = 'off' }");
     let mut answer = object(json!({ "id": 1, "result": { "action": "accept", "content": { "to": PHONE } } }));
-    assert_eq!(scene.inspector.to_server(&mut answer, &mut scene.disk).verdict, Verdict::Allow);
+    assert_eq!(scene.inspector.toward_server(&mut answer, &mut scene.disk).verdict, Verdict::Allow);
     assert_eq!(scene.rules("say", json!({ "to": PHONE })), ["sensitive.phone"]);
 }

@@ -89,9 +89,9 @@ fn any_other_message_is_decided_and_keeps_its_id() {
     let methods = select(vec!["resources/read", "prompts/get", "vendor/thing"]);
     check((methods, text(), fields(), schema()), |scene, (method, id, mut body, schema)| {
         let mut request = object(json!({ "id": id, "method": method, "params": body }));
-        scene.inspector.to_server(&mut request, &mut scene.disk);
+        scene.inspector.toward_server(&mut request, &mut scene.disk);
         let mut reply = object(json!({ "id": id, "result": body }));
-        scene.inspector.to_client(&mut reply, Some(&Tool::new(json!({ "name": "t", "outputSchema": schema }))));
+        scene.inspector.toward_client(&mut reply, Some(&Tool::new(json!({ "name": "t", "outputSchema": schema }))));
         assert!(request["id"] == id && reply["id"] == id);
         body["description"] = id.into();
         clean_definition(&mut body);
