@@ -1,9 +1,11 @@
 //! What `mcpmoat doctor` looks at. Nothing is changed, and no personal daemon is started.
 
 use std::fmt::Display;
-use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{fs, thread};
 
 use nix::unistd::Uid;
 
@@ -15,9 +17,11 @@ use crate::control::{Client, ControlError, Request, records, socket};
 use crate::launcher::{CGROUPS, CONTROLLERS, user_bus};
 use crate::sandbox::{self, Layers, SandboxError};
 
+const PATIENCE: Duration = Duration::from_secs(15);
+
 pub fn all(locations: &Locations) -> Vec<Finding> {
     let (config, of_config) = config(locations);
-    let status = Client::connect(locations).and_then(|client| client.item::<Status>(&Request::Status));
+    let status = status(locations);
     let mut findings = vec![mode(locations), of_config];
     findings.extend(kernel());
     findings.extend([limits(locations.mode), daemon(locations, &status)]);
@@ -28,6 +32,14 @@ pub fn all(locations: &Locations) -> Vec<Finding> {
         Err(_) => {}
     }
     findings
+}
+
+/// A daemon that hangs is a finding too.
+fn status(locations: &Locations) -> Result<Status, ControlError> {
+    let (locations, (sender, answer)) = (locations.clone(), mpsc::channel());
+    let ask = move || Client::connect(&locations)?.item(&Request::Status);
+    thread::Builder::new().spawn(move || sender.send(ask()).is_ok())?;
+    answer.recv_timeout(PATIENCE).map_err(|_| io::Error::from(ErrorKind::TimedOut))?
 }
 
 fn mode(locations: &Locations) -> Finding {
