@@ -5,18 +5,25 @@ use std::mem::take;
 use clap_mangen::roff::{Inline, Roff, bold, roman};
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 
+/// Where the packages put the pages that links lead to.
+const DOCS: &str = "/usr/share/doc/mcpmoat";
+
 /// The title becomes the summary. A table becomes a list, as a terminal has no room for its columns.
 pub fn to_man(name: &str, section: &str, markdown: &str) -> String {
     let mut page = Roff::new();
     page.control("TH", [name, section, " ", "mcpmoat"]);
+    // Keys and paths must not be hyphenated, so lines can't be justified.
+    page.control("nh", []).control("ad", ["l"]);
     let mut text: Vec<Inline> = Vec::new();
     let (mut header, mut cells) = (Vec::new(), Vec::new());
-    let mut strong = false;
+    let (mut strong, mut target) = (false, String::new());
     for event in Parser::new_ext(markdown, Options::ENABLE_TABLES) {
         match event {
             Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) => strong = !strong,
             Event::Text(words) if !strong => text.push(roman(&*words)),
             Event::Text(words) | Event::Code(words) => text.push(bold(&*words)),
+            Event::Start(Tag::Link { dest_url, .. }) => target = dest_url.split('#').next().unwrap().to_owned(),
+            Event::End(TagEnd::Link) => text.push(roman(format!(" ({DOCS}/{target})"))),
             Event::SoftBreak => text.push(roman(" ")),
             Event::End(TagEnd::Heading(HeadingLevel::H1)) => {
                 text.insert(0, roman(format!("{name} - ")));
