@@ -25,7 +25,7 @@ cp -a %{staged}/. %{buildroot}
 
 %post
 systemd-sysusers mcpmoat.conf
-systemd-tmpfiles --create mcpmoat.conf
+systemd-tmpfiles --create mcpmoat.conf || :
 if [ "$1" -eq 1 ]; then
     systemctl --quiet --no-reload enable mcpmoat.socket || :
 fi
@@ -64,6 +64,7 @@ fi
 /usr/share/zsh/*/_mcpmoat
 %dir /usr/share/doc/mcpmoat
 %doc /usr/share/doc/mcpmoat/changelog.Debian.gz
+%doc /usr/share/doc/mcpmoat/*.md
 %license /usr/share/doc/mcpmoat/copyright
 %doc /usr/share/man/man*/mcpmoat*
 

@@ -14,8 +14,8 @@ MCPMOAT = "/usr/bin/mcpmoat"
 CONFIG = Path("/etc/mcpmoat/config.toml")
 STATE = Path("/var/lib/mcpmoat")
 UNRULY = ["python3", "/opt/tests/servers/unruly.py"]
-REFUSED = ("ENOENT", "EACCES")
-PATIENCE = 60
+REFUSED = ("ENOENT", "EACCES", "EROFS")
+PATIENCE = int(os.environ.get("PATIENCE", "60"))
 
 if Path(__file__).parent != Path("/opt/tests/system"):
     raise unittest.SkipTest("these tests change the whole machine; run them with .ci/system or tests/system/old-kernel")

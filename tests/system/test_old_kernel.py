@@ -13,11 +13,11 @@ from machine import (
     add_user,
     doctor,
     drop_in,
-    package,
     personal_drop_in,
     run,
     servers,
     uid,
+    unit_property,
     workspace,
 )
 
@@ -27,7 +27,7 @@ NAMESPACES = {"mount-namespace", "pid-namespace", "ipc-namespace"}
 
 def setUpModule():
     print(run("uname", "--kernel-release", "--kernel-version"), end="", flush=True)
-    run("dpkg", "--install", package(1, "deb"))
+    assert unit_property("mcpmoat.socket", "ActiveState") == "active", "the socket did not come up at boot"
     add_user("ada")
 
 
