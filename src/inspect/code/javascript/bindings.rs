@@ -20,10 +20,10 @@ impl Walk<'_, '_> {
             "identifier" | "shorthand_property_identifier_pattern" => {
                 // A `require` of the program's own is nearly always the real one, passed in or made anew.
                 let name = node.text();
-                if let Some(bytes) = reach_of_declaration(node).filter(|_| name != "require") {
-                    if GLOBALS.has(name) || GLOBAL_OBJECT.has(name) {
-                        self.scope.shadow(name, bytes);
-                    }
+                if let Some(bytes) = reach_of_declaration(node).filter(|_| name != "require")
+                    && (GLOBALS.has(name) || GLOBAL_OBJECT.has(name))
+                {
+                    self.scope.shadow(name, bytes);
                 }
             }
             _ => {}

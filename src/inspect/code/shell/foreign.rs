@@ -51,7 +51,8 @@ impl Walk<'_, '_> {
             (Foreign::Command, []) if call.starts_with("($") => self.unknown_code(Origin::NONE),
             (Foreign::Command, [line]) => {
                 // A shell that is given no script takes whatever comes.
-                if self.script(&line.text, None, self.offset).origin.has(Origin::SESSION) {
+                let output = self.script(&line.text, None, self.offset);
+                if output.origin.has(Origin::SESSION) {
                     self.unknown_code(Origin::NONE);
                 }
             }

@@ -22,7 +22,7 @@ use super::value::HOLE;
 use crate::rules::Rule;
 use crate::rules::code::*;
 
-/// How far a phrase may reach in a statement that follows another with no `;`.
+/// How far a phrase, or the pieces of a text to run, may reach. With no `;`, the rest may be the whole batch.
 const MAX_LOOK_AHEAD: usize = 256;
 
 pub fn check(scan: &mut Scan, text: &str) {
@@ -132,7 +132,6 @@ impl Walk<'_, '_> {
         let rest = if word == "create" && fits("or replace", rest) { &rest[2..] } else { rest };
         let anywhere = PHRASES.get(word).copied().unwrap_or_default();
         let at_start = STATEMENTS.get(word).filter(|_| starts_statement).copied().unwrap_or_default();
-        // Without semicolons, the rest may be the whole batch.
         let rest = if at > 0 && !at_start.is_empty() { &rest[..rest.len().min(MAX_LOOK_AHEAD)] } else { rest };
         match word {
             "delete" | "update" if starts_statement && self.changes_rows(at) => {
@@ -194,8 +193,12 @@ impl Walk<'_, '_> {
             }
             _ => return None,
         };
-        let closing = readings::top_level(text).nth(1).filter(|_| text[0].token == Token::LParen);
-        let text = closing.map_or(text, |(end, _)| &text[..end]);
+        let near = &text[..text.len().min(MAX_LOOK_AHEAD)];
+        let text = match readings::top_level(near).nth(1) {
+            _ if near.first()?.token != Token::LParen => near,
+            Some((closing, _)) => &near[..closing],
+            None => return Some(&SQL_DYNAMIC),
+        };
         let mut sql = String::new();
         for lexeme in text.iter().take_while(|it| it.token != Token::Comma && !lists("using into", it.keyword())) {
             match lexeme.string() {
@@ -220,7 +223,7 @@ impl Walk<'_, '_> {
             && verb != "copy"
             && !matches!(lexeme.token, Token::DoubleQuotedString(_))
             && is_path(text)
-            && !at.checked_sub(2).is_some_and(|at| self.statement[at].keyword() == "distinct")
+            && at.checked_sub(2).is_none_or(|at| self.statement[at].keyword() != "distinct")
             && self.statement[..at].iter().rev().take(8).all(|it| !lists("trim substring extract", it.keyword()));
         if before == "language"
             && let Some(rule) = NAMES.get(text)
