@@ -92,12 +92,13 @@ fn control_characters_are_inert_in_the_table_in_json_and_in_stats() {
     let mut client = scratch.scripted("notes").connect(Era::Legacy, &["--session", "a\u{202e}b"]);
     client.call("echo", json!({ "text": hostile }));
     client.call(hostile, json!({ hostile: hostile }));
+    let colours_and_line_ends = regex::Regex::new(r"\x1b\[\d+m|\n").unwrap();
     for (words, lines) in
         [(&["log"][..], Some(4)), (&["log", "--json"], Some(3)), (&["stats"], None), (&["stats", "--json"], Some(1))]
     {
         // Without colours, the output stream would strip some escapes by itself.
         let text = stdout_of(&scratch.command().env("CLICOLOR_FORCE", "1").args(words).output().unwrap());
-        let plain = regex::Regex::new(r"\x1b\[\d+m|\n").unwrap().replace_all(&text, "").into_owned();
+        let plain = colours_and_line_ends.replace_all(&text, "").into_owned();
         assert!(!plain.contains(|c: char| c.is_control() || "\u{202e}\u{e0041}".contains(c)), "{words:?}: {text:?}");
         assert!(text.contains('简') && lines.is_none_or(|lines| text.lines().count() == lines), "{words:?}: {text}");
     }
