@@ -69,6 +69,15 @@ impl ToolPins {
         if reported { Standing::StillChanged } else { Standing::NewlyChanged }
     }
 
+    /// About as many bytes as they take on disk.
+    pub fn size(&self) -> usize {
+        let size = |(name, pin): (&String, &Pin)| {
+            let fields = pin.pinned.values().chain(pin.changed.iter().flat_map(Fields::values));
+            name.len() + fields.map(|field| field.digest.len() + field.text.len()).sum::<usize>()
+        };
+        self.0.iter().map(size).sum()
+    }
+
     /// Makes the changed definitions the pinned ones. Returns their tools' names.
     pub fn accept(&mut self, only_tool: Option<&str>) -> Vec<String> {
         let mut accepted = Vec::new();

@@ -15,6 +15,9 @@ use crate::control::status::{FieldChange, PinStatus};
 use crate::inspect::sensitive::{Masked, Scanner};
 use crate::pins::{Pin, Standing, ToolPins};
 
+/// Of one server's pins. It could otherwise fill the disk with tools of ever new names.
+const MAX_SIZE: usize = 16 << 20;
+
 pub struct PinStore {
     directory: Mutex<PathBuf>,
 }
@@ -63,6 +66,9 @@ impl PinStore {
             tools: before.as_ref().map(|file| file.tools.clone()).unwrap_or_default(),
         };
         let standings = tools.iter().map(|(name, definition)| file.tools.compare(name, definition, scanner)).collect();
+        if file.tools.size() > MAX_SIZE {
+            return Err(StoreError::TooLarge { path });
+        }
         if before.is_none_or(|before| before.tools != file.tools) {
             store::save(&path, &file)?;
         }
@@ -141,6 +147,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_server_cannot_fill_the_disk_with_new_tools() {
+        let state = tempfile::tempdir().unwrap();
+        let (store, scanner) = (PinStore::new(state.path()), Scanner::new(&[]));
+        let owner = Owner { user: 7, command: &[], server: &"many".into(), shown_command: &[] };
+        store.compare(&owner, &[("add", &json!({}))], &scanner).unwrap();
+        let refused = store.compare(&owner, &[(&" ".repeat(MAX_SIZE), &json!({}))], &scanner);
+        assert!(matches!(refused, Err(StoreError::TooLarge { .. })));
+        assert_eq!(store.list(None, None).unwrap().len(), 1);
+    }
 
     #[test]
     fn a_file_of_format_1_opens_and_still_pins() {

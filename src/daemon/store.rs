@@ -17,6 +17,8 @@ pub enum StoreError {
     Newer { path: PathBuf, format: u32 },
     #[error("{} is damaged; move it away to start afresh", path.display())]
     Damaged { path: PathBuf },
+    #[error("{} would grow too large; move it away to start afresh", path.display())]
+    TooLarge { path: PathBuf },
 }
 
 #[derive(Serialize, Deserialize)]
