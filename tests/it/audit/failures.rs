@@ -66,6 +66,7 @@ fn a_full_disk_refuses_calls_with_the_reason_until_there_is_room() {
         assert_eq!(server.calls().len(), 1 + accepted);
         assert!(stdout_of(&scratch.output(&["status"])).contains("is full"));
         assert_eq!(scratch.records("call").len(), 1 + accepted);
+        scratch.stdout(&["reload"]);
         verified(&scratch);
 
         drop(file);
@@ -73,6 +74,7 @@ fn a_full_disk_refuses_calls_with_the_reason_until_there_is_room() {
         assert!(!is_refusal(&call()));
         wait_until("the log is healthy", || scratch.status()["log"]["problem"].is_null());
         assert_eq!((scratch.records("call").len(), scratch.records("outcome").len()), (2 + accepted, 2 + accepted));
+        assert_eq!(scratch.records("reload").len(), 1, "what happened meanwhile is recorded now");
         verified(&scratch);
     });
 }
