@@ -156,9 +156,10 @@ fn a_server_that_closes_its_input_and_stays_leaves_no_call_waiting() {
 
 /// Leaves the daemon so many descriptors to open, or as many as it may have.
 fn ration_descriptors(daemon: Pid, free: Option<usize>) {
-    let open: HashSet<_> =
-        fs::read_dir(format!("/proc/{daemon}/fd")).unwrap().map(|fd| fd.unwrap().file_name()).collect();
-    let mut unused = (0_u64..).filter(|number| !open.contains(std::ffi::OsStr::new(&number.to_string())));
+    let target = |number: u64| fs::read_link(format!("/proc/{daemon}/fd/{number}"));
+    // The one that it keeps in reserve was opened under the limit, as it would be in life.
+    let reserve = (0..100).find(|number| target(*number).is_ok_and(|path| path == Path::new("/"))).unwrap_or(0);
+    let mut unused = (reserve + 1..).filter(|number| target(*number).is_err());
     let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
     let limit = Rlimit { current: free.map_or(maximum, |free| unused.nth(free)), maximum };
     prlimit(rustix::process::Pid::from_raw(daemon.as_raw()), Resource::Nofile, limit).unwrap();
