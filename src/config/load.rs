@@ -27,6 +27,19 @@ pub enum ConfigError {
     Contradictory(String),
 }
 
+impl ConfigError {
+    /// Text that was pasted from a page, or typed with an input method, has faults that the eye can't see.
+    fn with_look_alike(mut self, text: &str) -> Self {
+        let is_look_alike = |c: &char| !c.is_ascii() && !c.is_alphanumeric() && *c != '\u{feff}';
+        if let Self::Invalid { line, message, .. } = &mut self
+            && let Some(found) = text.lines().nth(*line - 1).and_then(|line| line.chars().find(is_look_alike))
+        {
+            *message = format!("{message}; the line has `{found}` (U+{:04X}), which is not ASCII", u32::from(found));
+        }
+        self
+    }
+}
+
 /// The text of the config files, in the order in which they apply.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Sources(Vec<(PathBuf, String)>);
@@ -83,14 +96,30 @@ impl Sources {
             let invalid = |error: toml::de::Error| {
                 let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start.min(text.len()))];
                 let line = memchr::memchr_iter(b'\n', before).count() + 1;
-                ConfigError::Invalid { path: path.clone(), line, message: error.message().to_owned() }
+                ConfigError::Invalid { path: path.clone(), line, message: in_toml_terms(error.message()) }
             };
             // Each file is checked alone, since a merged table has lost its lines.
+            let table = toml::from_str(text).map_err(|error| invalid(error).with_look_alike(text))?;
             toml::from_str::<Config>(text).map_err(invalid)?;
-            merge(&mut merged, toml::from_str(text).map_err(invalid)?);
+            merge(&mut merged, table);
         }
         merged.try_into().map_err(|error: toml::de::Error| ConfigError::Contradictory(error.message().to_owned()))
     }
+}
+
+/// On one line, and without the words of serde and Rust.
+fn in_toml_terms(message: &str) -> String {
+    const TERMS: [(&str, &str); 7] = [
+        ("unknown field", "unknown key"),
+        ("missing field", "missing key"),
+        ("unknown variant", "unknown value"),
+        ("expected a sequence", "expected a list, written as [\"a\", \"b\"] or as [[tables]]"),
+        ("invalid type: map", "invalid type: table"),
+        ("invalid type: sequence", "invalid type: list"),
+        ("a nonzero usize", "a number above 0"),
+    ];
+    let line = message.lines().map(str::trim).filter(|line| !line.starts_with('^')).collect::<Vec<_>>().join(" ");
+    TERMS.iter().fold(line, |line, (theirs, ours)| line.replace(theirs, ours))
 }
 
 /// Tables merge, lists of tables such as `[[alerts]]` grow, and any other value is replaced.
@@ -189,7 +218,14 @@ mod tests {
     #[test]
     fn each_kind_of_mistake_is_reported_with_its_line() {
         for (text, expected) in [
-            ("[breaker]\nstrike = 3", "unknown field `strike`"),
+            ("[breaker]\nstrike = 3", "unknown key `strike`"),
+            ("[defaults]\nhide = [\"*.pem\"]", "wildcards"),
+            ("[defaults]\nread_only = [\"v?\"]", "wildcards"),
+            ("[defaults]\nenv = [\"MODE=plain\"]", "`set_env`"),
+            ("[defaults]\nroots = \"~/notes\"", "expected a list"),
+            ("[defaults]\nnetwork = “none”", "(U+201C)"),
+            ("[breaker]\nstrikes =\u{a0}3", "(U+00A0)"),
+            ("[[patterns]]\nregex = \"(\"", "( error: unclosed group"),
             ("[breaker]\nwindow = \"soon\"", "a length of time"),
             ("[defaults.rules]\n\"python.proces\" = \"off\"", "unknown rule"),
             ("[defaults.rules]\n\"breaker.open\" = \"off\"", "can't be overridden"),

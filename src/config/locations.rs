@@ -93,6 +93,6 @@ pub fn home_directory() -> io::Result<PathBuf> {
         Some(home) => Ok(home),
         None => User::from_uid(Uid::current())?
             .map(|user| user.dir)
-            .ok_or_else(|| io::Error::other("there is no home directory; set HOME or MCPMOAT_HOME")),
+            .ok_or_else(|| io::Error::other("there is no home directory; set HOME")),
     }
 }

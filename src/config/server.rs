@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Glob, HostPattern, RuleSelector, Secret, Size};
+use super::{Glob, HostPattern, RuleSelector, Secret, Size, values};
 use crate::rules::Action;
 
 /// A setting that a more specific layer can change: a value is replaced, a list grows, and a
@@ -73,6 +73,7 @@ layered! {
     Server {
         command: Option<Vec<String>>,
         /// Variables that are passed on from the caller.
+        #[serde(deserialize_with = "values::variable_names")]
         env: Vec<String>,
         set_env: BTreeMap<String, Secret>,
 
@@ -82,7 +83,9 @@ layered! {
         read: Vec<PathBuf>,
         write: Vec<PathBuf>,
         /// Paths within each root.
+        #[serde(deserialize_with = "values::literal_paths")]
         hide: Vec<PathBuf>,
+        #[serde(deserialize_with = "values::literal_paths")]
         read_only: Vec<PathBuf>,
         network: Option<Network>,
         allow_hosts: Option<Vec<HostPattern>>,

@@ -6,7 +6,8 @@ use std::time::Duration;
 use std::{env, fs, io};
 
 use secrecy::SecretString;
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 use wildmatch::WildMatch;
 use zeroize::Zeroizing;
 
@@ -88,6 +89,23 @@ impl From<String> for Glob {
     fn from(text: String) -> Self {
         Self(WildMatch::new(&text))
     }
+}
+
+/// A pattern such as `*.pem` would be taken as a file's name, and protect nothing.
+pub fn literal_paths<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<PathBuf>, D::Error> {
+    let paths = Vec::<String>::deserialize(list)?;
+    if paths.iter().any(|path| path.contains(['*', '?'])) {
+        return Err(Error::custom("a path can't have the wildcards * and ?; name each file, or a folder"));
+    }
+    Ok(paths.into_iter().map(PathBuf::from).collect())
+}
+
+pub fn variable_names<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<String>, D::Error> {
+    let names = Vec::<String>::deserialize(list)?;
+    if names.iter().any(|name| name.contains('=')) {
+        return Err(Error::custom("`env` takes only the names of variables; set a value with `set_env`"));
+    }
+    Ok(names)
 }
 
 #[derive(Clone, Debug, Deserialize)]
