@@ -14,9 +14,31 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const NOTABLE: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 
-/// Standard output, which drops colours where they are not wanted.
+/// Standard output, which drops colours where they are not wanted. A reader that has left, as `head` does, is
+/// no error, so the command still ends with its own status.
 pub fn stdout() -> impl Write {
-    anstream::stdout().lock()
+    Unheeded(anstream::stdout().lock())
+}
+
+struct Unheeded<W>(W);
+
+impl<W: Write> Write for Unheeded<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        unless_reader_left(self.0.write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        unless_reader_left(self.0.flush())
+    }
+}
+
+fn unless_reader_left(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
+/// Prints one line, made inert.
+pub fn say(line: &str) -> io::Result<()> {
+    writeln!(stdout(), "{}", inert(line))
 }
 
 pub fn complain(message: &dyn Display) {
@@ -26,7 +48,7 @@ pub fn complain(message: &dyn Display) {
 
 /// Prints one line of JSON.
 pub fn json(value: &impl Serialize) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", inert_json(&serde_json::to_string(value)?))
+    writeln!(Unheeded(io::stdout()), "{}", inert_json(&serde_json::to_string(value)?))
 }
 
 /// Spells out the characters with which text could steer a terminal or disguise itself.
@@ -61,6 +83,10 @@ pub fn inert_json(json: &str) -> Cow<'_, str> {
         }
     }
     escaped.into()
+}
+
+pub fn local_time(time: jiff::Timestamp) -> String {
+    jiff::tz::TimeZone::system().to_datetime(time).strftime("%F %T").to_string()
 }
 
 /// Prints aligned columns. The cells are made inert.

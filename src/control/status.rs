@@ -22,7 +22,7 @@ pub struct Status {
     pub servers: Vec<ServerStatus>,
     pub breakers: Vec<BreakerStatus>,
     pub log: audit::Health,
-    pub alerts: report::Health,
+    pub reports: report::Health,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -66,7 +66,7 @@ fn status(daemon: &Daemon, peer: Peer) -> Status {
         servers,
         breakers: daemon.breakers.list(&policy.config.breaker, peer.restricted_to()),
         log: daemon.log.health(),
-        alerts: daemon.reports.health(),
+        reports: daemon.reports.health(),
     }
 }
 

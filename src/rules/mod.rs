@@ -65,6 +65,12 @@ pub fn find(id: &str) -> Option<&'static Rule> {
     all().find(|rule| rule.id == id)
 }
 
+/// The rule with this id, or those of a family, which may be written `python` or `python.*`.
+pub fn named(name: &str) -> impl Iterator<Item = &'static Rule> {
+    let name = name.trim_end_matches(".*");
+    all().filter(move |rule| rule.id == name || rule.family() == name)
+}
+
 impl Rule {
     pub fn family(&self) -> &'static str {
         self.id.split_once('.').map_or(self.id, |(family, _)| family)

@@ -101,7 +101,7 @@ fn trip(scratch: &Scratch, session: &str) {
 
 fn queues(scratch: &Scratch) -> Vec<Value> {
     let status: Value = serde_json::from_slice(&scratch.output(&["status", "--json"]).stdout).unwrap();
-    status["alerts"]["alerts"].as_array().unwrap().clone()
+    status["reports"]["alerts"].as_array().unwrap().clone()
 }
 
 /// The problem that `alert test` reports for each endpoint, all of which must fail.

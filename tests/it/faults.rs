@@ -260,13 +260,13 @@ fn a_clock_that_jumps_clears_no_strike_no_record_and_no_alert() {
     // A second between tries also lets the log's keeper make its round.
     receiver.wait_for(tried + 1);
     wait_until("the try has failed", || {
-        let alerts = scratch.status()["alerts"].to_string();
+        let alerts = scratch.status()["reports"].to_string();
         assert!(alerts.contains(r#""dropped":0"#), "{alerts}");
         receiver.posted().len() > tried + 1
     });
     is_up.store(true, Ordering::SeqCst);
     scratch.stdout(&["reload"]);
-    wait_until("the alert is delivered", || scratch.status()["alerts"].to_string().contains(r#""sent":1"#));
+    wait_until("the alert is delivered", || scratch.status()["reports"].to_string().contains(r#""sent":1"#));
 
     assert_eq!(scratch.records("call").len(), 8);
     assert_eq!(scratch.json(&["log", "--kind", "call", "--until", "1d"]).len(), 3);

@@ -8,6 +8,7 @@ mod approval;
 mod audit;
 mod bad_input;
 mod breaker;
+mod command_line;
 mod daemon;
 mod diagnose;
 mod faults;

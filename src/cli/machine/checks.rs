@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{fs, thread};
 
-use nix::unistd::Uid;
+use nix::unistd::{AccessFlags, Uid, access};
 
 use super::doctor::Finding;
 use crate::audit::{self, AuditError, Custody, Files, Verification};
@@ -187,6 +187,13 @@ fn live_log(locations: &Locations, status: &Status) -> Finding {
 }
 
 fn stored_log(locations: &Locations, config: &Config) -> Finding {
+    // The daemon makes what is missing of the folder.
+    let folder = locations.state.ancestors().find(|folder| folder.exists()).unwrap_or(&locations.state);
+    if let Err(error) = access(folder, AccessFlags::W_OK | AccessFlags::X_OK) {
+        let detail =
+            format!("no server can start, as {} can't be written: {}", locations.state.display(), error.desc());
+        return Finding::problem("log", detail, "make it writable, or set MCPMOAT_HOME to a folder that is");
+    }
     match audit::verify_database(&Files::in_directory(&locations.state), &Custody::new(&config.audit)) {
         Ok(verification) => {
             let end = format!("at record {}", verification.last);
@@ -209,7 +216,7 @@ fn unverifiable(locations: &Locations, error: impl Display) -> Finding {
 }
 
 fn reports(status: &Status) -> Finding {
-    let health = &status.alerts;
+    let health = &status.reports;
     if health.problems.is_empty() && health.alerts.iter().all(|queue| queue.problem.is_none()) {
         return Finding::ok("alerts", health);
     }

@@ -13,8 +13,9 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::grounds::Grounds;
+use crate::cli::servers::Reach;
 use crate::cli::{Outcome, WrongUse, output};
-use crate::config::{self, Config, HostPattern, Limits, Locations, Network, Sources};
+use crate::config::{self, Config, Limits, Locations, Sources};
 use crate::inspect::refusal::{self, Scope};
 use crate::inspect::sensitive::{MaskedJson, Scanner};
 use crate::inspect::verdict::Verdict;
@@ -43,12 +44,8 @@ pub struct Check {
     /// A folder of the workspace [default: the server's roots, else the working directory]
     #[arg(long = "root", value_name = "DIR")]
     roots: Vec<PathBuf>,
-    /// As for `run`
-    #[arg(long, value_name = "MODE")]
-    network: Option<Network>,
-    /// As for `run`
-    #[arg(long = "allow-host", value_name = "HOST[:PORT]")]
-    allow_hosts: Vec<HostPattern>,
+    #[command(flatten)]
+    reach: Reach,
     /// Print a JSON object for each call
     #[arg(long)]
     json: bool,
@@ -76,17 +73,20 @@ impl Resolver for Disk {
 
 impl Check {
     pub fn run(self) -> Outcome {
-        let Self { file, server, tools, config: draft, roots, network, allow_hosts, json, command } = self;
+        let Self { file, server, tools, config: draft, roots, reach, json, command } = self;
         let locations = Locations::find()?;
         let config = draft.as_deref().map_or_else(|| Config::load(&locations), |path| Sources::draft(path)?.parse())?;
         let config_file = draft.unwrap_or_else(|| locations.config_file());
         let tools = tools.map(|path| read_tools(&path, &config.limits)).transpose()?;
         let requests = read_requests(file.as_deref().filter(|path| *path != Path::new("-")), &config.limits)?;
 
+        if let Some(name) = server.as_ref().filter(|name| command.is_empty() && !config.servers.contains_key(*name)) {
+            output::complain(&format!("the config has no server `{name}`, so only its defaults apply"));
+        }
         let request = Request {
             name: server.or(command.is_empty().then(|| ANY_SERVER.to_owned())),
             command,
-            flags: Flags { roots, network, allow_hosts, ..Flags::default() },
+            flags: Flags { roots, ..reach.flags()? },
             session: String::new(),
             caller: Caller::current(config::home_directory()?),
         };

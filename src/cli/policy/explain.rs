@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::grounds::Grounds;
 use crate::cli::output::{self, BOLD};
 use crate::cli::{Outcome, WrongUse, records};
-use crate::config::Locations;
+use crate::config::{Locations, Mode};
 use crate::inspect::refusal::{self, Scope};
 use crate::inspect::sensitive::Masked;
 use crate::inspect::verdict::{Reason, Verdict};
@@ -86,9 +86,7 @@ impl Explain {
 }
 
 fn explain_rules(subject: Option<&str>, json: bool) -> Result<(), Box<dyn Error>> {
-    let wanted = subject.map(|subject| subject.trim_end_matches(".*"));
-    let chosen: Vec<_> =
-        rules::all().filter(|rule| wanted.is_none_or(|it| it == rule.id || it == rule.family())).collect();
+    let chosen: Vec<_> = subject.map_or_else(|| rules::all().collect(), |name| rules::named(name).collect());
     match chosen[..] {
         [] => {
             let subject = Masked::of(subject.unwrap_or_default());
@@ -138,8 +136,9 @@ fn print_rule(rule: &'static Rule) -> io::Result<()> {
 
 fn explain_record(seq: u64, json: bool) -> Result<(), Box<dyn Error>> {
     let locations = Locations::find()?;
+    let whose = if locations.mode == Mode::System { " that you may see" } else { "" };
     let find = |seq| -> Result<Record, Box<dyn Error>> {
-        Ok(records::find(&locations, seq)?.ok_or(format!("the log has no record {seq} that you may see"))?)
+        Ok(records::find(&locations, seq)?.ok_or(format!("the log has no record {seq}{whose}"))?)
     };
     let record = find(seq)?;
     let (grounds, monitor) = match (record.verdict, record.call) {
@@ -155,7 +154,7 @@ fn explain_record(seq: u64, json: bool) -> Result<(), Box<dyn Error>> {
     }
     let part = if record.call.is_some() { "its result, " } else { "" };
     let enforced = if monitor { ", not enforced in monitor mode" } else { "" };
-    let remark = format!("({part}on {}, at {}{enforced})", grounds.server, record.time);
+    let remark = format!("({part}on {}, at {}{enforced})", grounds.server, output::local_time(record.time.parse()?));
     Ok(grounds.print(&remark, &locations.config_file())?)
 }
 

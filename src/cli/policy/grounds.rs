@@ -9,7 +9,7 @@ use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, NOTABLE, inert};
 use crate::inspect::refusal;
 use crate::inspect::sensitive::Masked;
 use crate::inspect::verdict::{Reason, Verdict, distinct_rules};
-use crate::rules::{Action, Rule};
+use crate::rules::{Action, Rule, call};
 
 #[derive(Serialize)]
 pub struct Grounds {
@@ -47,6 +47,11 @@ impl Grounds {
             writeln!(out, "  rule {} ({}): {}", reason.rule.id, reason.action, inert(&refusal::described(reason)))?;
         }
         let Some(setting) = &self.setting else { return Ok(()) };
+        // Turning this rule off alone would only leave the refusal to the sandbox.
+        if self.rules.contains(&&call::PATH_OUTSIDE) {
+            let means = "`--root`, or with `roots` or `read_only_roots` in the config";
+            writeln!(out, "\nIf the server should reach that path, make its folder a root: with {means}.")?;
+        }
         let file = inert(&config_file.to_string_lossy());
         writeln!(out, "\nTo let it through unchanged, add this to {file} and run `mcpmoat reload`:\n")?;
         setting.lines().try_for_each(|line| writeln!(out, "{}", inert(line)))?;

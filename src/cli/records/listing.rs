@@ -1,5 +1,6 @@
 //! Prints records as they arrive, as a table or as JSON.
 
+use std::collections::HashMap;
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
@@ -13,6 +14,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Done;
 use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, NOTABLE};
+use crate::cli::users;
 
 const HEADER: [&str; 8] = ["SEQ", "TIME", "USER", "SESSION", "SERVER", "EVENT", "TOOL", "DETAILS"];
 const USER: usize = 2;
@@ -31,6 +33,7 @@ pub struct Listing {
     json: bool,
     follow: bool,
     with_user: bool,
+    user_names: HashMap<u32, String>,
     zone: TimeZone,
     widths: [usize; HEADER.len()],
     rows: Vec<Row>,
@@ -46,6 +49,7 @@ impl Listing {
             json,
             follow,
             with_user,
+            user_names: HashMap::new(),
             zone: TimeZone::system(),
             widths,
             rows: Vec::new(),
@@ -61,7 +65,7 @@ impl Listing {
             if self.count == 0 {
                 self.rows.push(Row { cells: HEADER.map(str::to_owned), style: BOLD });
             }
-            self.rows.push(row(record, &self.zone)?);
+            self.rows.push(row(record, &self.zone, &mut self.user_names)?);
         }
         self.count += 1;
         if self.follow || self.count.is_multiple_of(ROWS_AT_ONCE) {
@@ -89,11 +93,12 @@ impl Listing {
             self.text.push('\n');
         }
         let text = std::mem::take(&mut self.text);
-        if self.json { io::stdout().write_all(text.as_bytes()) } else { output::stdout().write_all(text.as_bytes()) }
+        // Unlike `output::stdout`, these fail once the reader has left, which ends the query.
+        if self.json { io::stdout().write_all(text.as_bytes()) } else { anstream::stdout().write_all(text.as_bytes()) }
     }
 }
 
-fn row(record: &RawValue, zone: &TimeZone) -> serde_json::Result<Row> {
+fn row(record: &RawValue, zone: &TimeZone, user_names: &mut HashMap<u32, String>) -> serde_json::Result<Row> {
     #[derive(Deserialize)]
     struct Common<'text> {
         seq: i64,
@@ -128,7 +133,7 @@ fn row(record: &RawValue, zone: &TimeZone) -> serde_json::Result<Row> {
     let cells = [
         common.seq.to_string(),
         zone.to_datetime(common.time).strftime("%F %T").to_string(),
-        common.user.to_string(),
+        user_names.entry(common.user).or_insert_with(|| output::inert(&users::name(common.user))).clone(),
         name(common.session),
         name(common.server),
         output::inert(&event),
@@ -182,7 +187,8 @@ mod tests {
                 "seq": 1, "time": "2026-03-01T00:00:00Z", "user": 0, "kind": kind,
                 "session": HOSTILE, "server": HOSTILE, "tool": HOSTILE, "reason": HOSTILE, "arguments": [HOSTILE],
             });
-            let line = row(&serde_json::value::to_raw_value(&record).unwrap(), &TimeZone::UTC).unwrap().cells.join(" ");
+            let record = serde_json::value::to_raw_value(&record).unwrap();
+            let line = row(&record, &TimeZone::UTC, &mut HashMap::new()).unwrap().cells.join(" ");
             assert_eq!(output::inert(&line), line);
             assert!(line.matches('简').count() >= 4, "{line}");
         }

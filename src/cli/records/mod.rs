@@ -15,11 +15,12 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use self::listing::Listing;
-use super::{Outcome, output};
+use super::{Outcome, output, users};
 use crate::audit::{self, AuditError, Files, Filter, KeySource, Reader};
 use crate::config::{Locations, Mode};
 use crate::control::records::Request;
 use crate::control::{self, Client, ControlError};
+use crate::rules;
 
 pub(super) use moment::parse as parse_time;
 
@@ -46,7 +47,7 @@ pub struct Log {
     #[arg(long, value_name = "TIME", value_parser = moment::parse, allow_hyphen_values = true)]
     until: Option<Timestamp>,
     /// Only this session
-    #[arg(long)]
+    #[arg(long, value_name = "ID")]
     session: Option<String>,
     /// Only this server
     #[arg(long, value_name = "NAME")]
@@ -63,8 +64,8 @@ pub struct Log {
     /// Only records of these kinds [default: all but outcome]
     #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(audit::KINDS))]
     kind: Vec<String>,
-    /// Only this user's records
-    #[arg(long, value_name = "UID")]
+    /// Only this user's records, by name or number
+    #[arg(long, value_parser = users::parse)]
     user: Option<u32>,
     /// Only the newest N records [default: 50 for a table in a terminal without --since, else all]
     #[arg(long, short = 'n', value_name = "N")]
@@ -79,7 +80,7 @@ pub struct Log {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Check that no record was changed, removed, added or moved
+    /// Check that no record was changed, removed, added or moved; exits with 1 if one was
     Verify(verify::Verify),
     /// Print the whole log as JSON Lines that `log verify FILE` can check
     Export,
@@ -111,17 +112,29 @@ impl Log {
         let screenful = limit.is_none() && since.is_none() && !json && io::stdout().is_terminal();
         let limit = limit.or(screenful.then_some(SCREENFUL));
         let filter = Filter { seq: None, since, until, user, session, server, tool, verdict, rule, kinds: kind, limit };
+        let doubt = doubt(&filter);
         let mut listing = Listing::new(json, follow, locations.mode == Mode::System);
         let result = each_record(locations, filter, follow, |record| listing.add(&record));
         let shown = listing.finish()?;
         result?;
-        if shown == 0 && !json {
+        if let Some(doubt) = doubt.filter(|_| shown == 0) {
+            output::complain(&doubt);
+        } else if shown == 0 && !json {
             writeln!(io::stderr(), "No records.")?;
         } else if screenful && shown == SCREENFUL {
             writeln!(io::stderr(), "These are the newest {SCREENFUL} records; --since or --limit shows more.")?;
         }
         Ok(())
     }
+}
+
+/// Why no record could ever match, so that a slip does not pass for a clean log.
+fn doubt(filter: &Filter) -> Option<&'static str> {
+    if filter.since.zip(filter.until).is_some_and(|(since, until)| since > until) {
+        return Some("no record can match, as --since is later than --until");
+    }
+    let is_unknown = filter.rule.as_deref().is_some_and(|name| rules::named(name).next().is_none());
+    is_unknown.then_some("no record can match, as --rule names no rule or family; `mcpmoat explain` lists them")
 }
 
 /// The record with this number as `log --json` prints it, if there is one that the caller may see.

@@ -21,7 +21,7 @@ pub struct Verify {
     /// The key file [default: audit.keys beside PATH, else that of the log in use]
     #[arg(long, value_name = "FILE", requires = "path")]
     keys: Option<PathBuf>,
-    /// Print the result as JSON
+    /// Print one JSON object
     #[arg(long)]
     json: bool,
 }

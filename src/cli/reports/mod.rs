@@ -25,7 +25,7 @@ pub enum Command {
 
 #[derive(clap::Subcommand)]
 pub enum Alert {
-    /// Send a test alert to each endpoint
+    /// Send a test alert to each endpoint; exits with 1 if one is not delivered
     Test {
         /// Print a JSON object for each endpoint
         #[arg(long)]

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 
 use jiff::Timestamp;
 
-use crate::cli::Outcome;
 use crate::cli::output::{self, BOLD, DIM, NOTABLE};
 use crate::cli::records::{daemon, parse_time};
+use crate::cli::{Outcome, users};
 use crate::config::{Locations, Mode};
 use crate::control::{self, reports::Request};
 use crate::report::statistics::{Counts, Histogram, Selection, ServerUsage, Store, Tally};
@@ -26,10 +26,10 @@ pub struct Stats {
     /// Only this server
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
-    /// Only this user's calls
-    #[arg(long, value_name = "UID")]
+    /// Only this user's calls, by name or number
+    #[arg(long, value_parser = users::parse)]
     user: Option<u32>,
-    /// Print JSON, with every tool and histogram
+    /// Print one JSON object, with every tool and histogram
     #[arg(long)]
     json: bool,
 }
@@ -65,7 +65,7 @@ impl Stats {
 
 fn print(out: &mut impl Write, usage: &ServerUsage, with_user: bool) -> io::Result<()> {
     let Tally { calls, verdicts, statuses, rules, monitored_rules, latency_micros, .. } = &usage.total;
-    let user = if with_user { format!(" (user {})", usage.user) } else { String::new() };
+    let user = if with_user { format!(" (user {})", output::inert(&users::name(usage.user))) } else { String::new() };
     writeln!(
         out,
         "{BOLD}{}{BOLD:#}{user}: {calls} call{}",

@@ -7,7 +7,8 @@ use super::target::Target;
 use crate::cli::output::{self, BAD, BOLD, GOOD, NOTABLE, inert};
 use crate::cli::{Outcome, WrongUse};
 use crate::config::{Config, Locations};
-use crate::launcher::diagnosis::{Call, Diagnosis, Key, Need, diagnose};
+use crate::launcher::PlanError;
+use crate::launcher::diagnosis::{Call, Diagnosis, DiagnosisError, Key, Need, diagnose};
 
 #[derive(clap::Args)]
 pub struct Diagnose {
@@ -33,7 +34,11 @@ impl Diagnose {
             _ => None,
         };
         let locations = Locations::find()?;
-        let diagnosis = diagnose(&Config::load(&locations)?, &locations, self.target.request()?, call.as_ref())?;
+        let diagnosis = diagnose(&Config::load(&locations)?, &locations, self.target.request()?, call.as_ref());
+        if let Err(DiagnosisError::Plan(unknown @ PlanError::Unknown(_))) = &diagnosis {
+            return Err(WrongUse(unknown.to_string()).into());
+        }
+        let diagnosis = diagnosis?;
         if self.json {
             output::json(&diagnosis)?;
         } else {

@@ -9,6 +9,8 @@ use std::process::ExitCode;
 use super::{Outcome, output};
 use crate::launcher;
 
+pub(super) use target::Reach;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Run an MCP server confined, with its calls inspected and recorded

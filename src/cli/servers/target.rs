@@ -27,18 +27,34 @@ pub struct Target {
     /// A variable to pass on to the server
     #[arg(long, value_name = "NAME")]
     env: Vec<String>,
-    /// What the server may connect to
-    #[arg(long, value_name = "MODE")]
-    network: Option<Network>,
-    /// A host that the server may connect to, or *.DOMAIN. Implies --network allowlist
-    #[arg(long = "allow-host", value_name = "HOST[:PORT]")]
-    allow_hosts: Vec<HostPattern>,
+    #[command(flatten)]
+    reach: Reach,
     /// A server that the config defines
     #[arg(value_name = "NAME", required_unless_present = "command", conflicts_with = "command")]
     entry: Option<String>,
     /// The server's command
     #[arg(last = true)]
     command: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Reach {
+    /// What the server may connect to [default: as the config or its preset says, else all]
+    #[arg(long, value_name = "MODE")]
+    network: Option<Network>,
+    /// A host that the server may connect to, or *.DOMAIN. Implies --network allowlist
+    #[arg(long = "allow-host", value_name = "HOST[:PORT]")]
+    allow_hosts: Vec<HostPattern>,
+}
+
+impl Reach {
+    pub fn flags(self) -> Result<Flags, WrongUse> {
+        let Self { network, allow_hosts } = self;
+        if !allow_hosts.is_empty() && network.is_some_and(|network| network != Network::Allowlist) {
+            return Err(WrongUse("--allow-host has no effect with --network all or none; leave one out".into()));
+        }
+        Ok(Flags { network, allow_hosts, ..Flags::default() })
+    }
 }
 
 impl Target {
@@ -48,11 +64,11 @@ impl Target {
             let advice = "--env takes only a variable's name; set its value in the client's `env`, or with `set_env`";
             return Err(WrongUse(advice.into()).into());
         }
-        let Self { name, roots, read, write, env, network, allow_hosts, entry, command } = self;
+        let Self { name, roots, read, write, env, reach, entry, command } = self;
         Ok(Request {
             name: name.or(entry),
             command,
-            flags: Flags { roots, read, write, env, network, allow_hosts, ..Flags::default() },
+            flags: Flags { roots, read, write, env, ..reach.flags()? },
             session: String::new(),
             caller: Caller::current(config::home_directory()?),
         })

@@ -4,8 +4,9 @@ use std::process::ExitCode;
 
 use serde::de::IgnoredAny;
 
-use super::{daemon, local_time, parse_user, say, user_name};
-use crate::cli::{Outcome, output};
+use super::daemon;
+use crate::cli::output::{self, local_time, say};
+use crate::cli::{Outcome, users};
 use crate::control::Request;
 use crate::control::status::BreakerStatus;
 
@@ -22,7 +23,7 @@ pub enum Command {
         /// As `breaker list` shows it; `*` is the breaker over all of a user's sessions
         session: String,
         /// Whose session, if several users have one of that name
-        #[arg(long, value_parser = parse_user)]
+        #[arg(long, value_parser = users::parse)]
         user: Option<u32>,
     },
 }
@@ -50,7 +51,7 @@ fn show(breakers: &[BreakerStatus]) -> std::io::Result<()> {
     let mut rows = Vec::new();
     for breaker in breakers {
         let state = if breaker.open { "open" } else { "closed" };
-        let mut heading = [breaker.session.clone(), user_name(breaker.user), state.to_owned()];
+        let mut heading = [breaker.session.clone(), users::name(breaker.user), state.to_owned()];
         for strike in &breaker.strikes {
             let [session, user, state] = std::mem::take(&mut heading);
             rows.push([session, user, state, local_time(strike.time), strike.server.clone(), strike.rule.clone()]);

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use similar::{ChangeTag, TextDiff};
 
-use super::{daemon, parse_user, say, user_name};
-use crate::cli::Outcome;
-use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, inert};
-use crate::control::Request;
+use super::daemon;
+use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, inert, say};
+use crate::cli::{Outcome, users};
 use crate::control::status::PinStatus;
+use crate::control::{ControlError, Request};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -23,8 +23,8 @@ pub enum Command {
         server: Option<String>,
         /// Only this tool's
         tool: Option<String>,
-        /// Only this user's
-        #[arg(long, value_parser = parse_user)]
+        /// Only this user's, by name or number
+        #[arg(long, value_parser = users::parse)]
         user: Option<u32>,
     },
 }
@@ -42,11 +42,11 @@ impl Command {
     pub fn run(self) -> Outcome {
         match self {
             Self::List(Selection { server, json }) => {
-                let pins: Vec<PinStatus> = daemon()?.items(&Request::PinsList { server })?;
+                let pins = pins(server)?;
                 if json { pins.iter().try_for_each(output::json) } else { show_list(&pins) }?;
             }
             Self::Diff(Selection { server, json }) => {
-                let mut pins: Vec<PinStatus> = daemon()?.items(&Request::PinsList { server })?;
+                let mut pins = pins(server)?;
                 pins.retain(|pin| !pin.changes.is_empty());
                 if !pins.is_empty() {
                     pins.iter().try_for_each(|pin| if json { output::json(pin) } else { show_diff(pin) })?;
@@ -68,13 +68,21 @@ impl Command {
     }
 }
 
+fn pins(server: Option<String>) -> Result<Vec<PinStatus>, ControlError> {
+    let pins = daemon()?.items(&Request::PinsList { server: server.clone() })?;
+    if let Some(server) = server.filter(|_| pins.is_empty()) {
+        output::complain(&format!("no server `{server}` has pins; `mcpmoat pins list` shows those that do"));
+    }
+    Ok(pins)
+}
+
 fn show_list(pins: &[PinStatus]) -> io::Result<()> {
     if pins.is_empty() {
-        return say("No tool is pinned yet.");
+        return say("No pins.");
     }
     let row = |pin: &PinStatus| {
         let state = if pin.changes.is_empty() { "pinned" } else { "changed" };
-        [pin.server.clone(), pin.tool.clone(), state.to_owned(), user_name(pin.user), pin.command.clone()]
+        [pin.server.clone(), pin.tool.clone(), state.to_owned(), users::name(pin.user), pin.command.clone()]
     };
     output::table(["SERVER", "TOOL", "STATE", "USER", "COMMAND"], &pins.iter().map(row).collect::<Vec<_>>())
 }
@@ -87,7 +95,7 @@ fn show_diff(pin: &PinStatus) -> io::Result<()> {
             out,
             "{BOLD}{}{BOLD:#} {DIM}({}, {}){DIM:#}",
             inert(&heading),
-            inert(&user_name(pin.user)),
+            inert(&users::name(pin.user)),
             inert(&pin.command)
         )?;
         if change.pinned == change.current {

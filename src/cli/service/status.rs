@@ -3,10 +3,9 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use super::{local_time, user_name};
-use crate::cli::Outcome;
 use crate::cli::machine::usage::Usage;
-use crate::cli::output::{self, BAD, BOLD, DIM, NOTABLE, inert};
+use crate::cli::output::{self, BAD, BOLD, DIM, NOTABLE, inert, local_time};
+use crate::cli::{Outcome, users};
 use crate::config::{Locations, Mode, Network};
 use crate::control::status::{ServerStatus, Status};
 use crate::control::{Client, ControlError, Request};
@@ -36,15 +35,19 @@ fn show(out: &mut impl Write, status: &Status) -> io::Result<()> {
     row(out, "daemon", &format!("mcpmoat {}, {mode}, pid {}, since {since}", status.version, status.pid))?;
     row(out, "config", &if files.is_empty() { "none; the defaults apply".into() } else { files.join(", ") })?;
     row(out, "log", &status.log.to_string())?;
-    row(out, "alerts", &status.alerts.to_string())?;
+    row(out, "alerts", &status.reports.to_string())?;
 
     let open: Vec<_> = status.breakers.iter().filter(|breaker| breaker.open).collect();
     if open.is_empty() {
         row(out, "breakers", "none open")?;
     }
     for breaker in open {
-        let whose = format!("session {} of {}", breaker.session, user_name(breaker.user));
-        writeln!(out, "{DIM}breaker {DIM:#}  {BAD}open{BAD:#} for {}", inert(&whose))?;
+        let whose = format!("session {} of {}", breaker.session, users::name(breaker.user));
+        writeln!(
+            out,
+            "{DIM}breaker {DIM:#}  {BAD}open{BAD:#} for {}; `mcpmoat breaker reset` closes it",
+            inert(&whose)
+        )?;
     }
     if status.servers.is_empty() {
         row(out, "servers", "none running")?;
@@ -53,7 +56,7 @@ fn show(out: &mut impl Write, status: &Status) -> io::Result<()> {
 }
 
 fn show_server(out: &mut impl Write, server: &ServerStatus) -> io::Result<()> {
-    let whose = format!("pid {}, session {} of {}", server.pid, server.session, user_name(server.user));
+    let whose = format!("pid {}, session {} of {}", server.pid, server.session, users::name(server.user));
     writeln!(out, "\n{BOLD}{}{BOLD:#}  {}", inert(&server.server), inert(&whose))?;
     if server.monitor {
         writeln!(out, "{NOTABLE}monitor {NOTABLE:#}  verdicts are recorded, but only the sandbox is enforced")?;
@@ -68,6 +71,7 @@ fn show_server(out: &mut impl Write, server: &ServerStatus) -> io::Result<()> {
     let hosts: Vec<_> = sandbox.allow_hosts.iter().map(ToString::to_string).collect();
     let network = match sandbox.network {
         Network::All => "all, including loopback and the local network".into(),
+        Network::Allowlist if hosts.is_empty() => "an allow-list without a host".into(),
         Network::Allowlist => format!("only {}", hosts.join(", ")),
         Network::None => "none".into(),
     };
