@@ -1,6 +1,7 @@
 //! Keeps the man pages, the config reference and the threat model in step with the code.
 
 mod markdown;
+mod pages;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -92,14 +93,6 @@ fn the_reference_has_every_key_and_no_other() {
         documented.sort();
         assert_eq!(documented, keys, "under \"{heading}\"");
     }
-}
-
-#[test]
-fn the_examples_in_the_reference_are_valid() {
-    let reference = read("docs/configuration.md");
-    let examples: Vec<_> = reference.split("```toml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
-    assert!(!examples.is_empty());
-    examples.into_iter().for_each(|example| drop(Config::from_toml(example)));
 }
 
 #[test]
