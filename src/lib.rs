@@ -9,9 +9,11 @@ mod config;
 mod control;
 mod daemon;
 mod event;
+mod files;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzz;
+mod http;
 mod inspect;
 mod launcher;
 mod mcp;
@@ -21,6 +23,7 @@ mod report;
 mod rules;
 mod sandbox;
 mod sys;
+mod threads;
 mod usage;
 
 #[doc(hidden)]

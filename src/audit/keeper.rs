@@ -14,8 +14,8 @@ use super::record::Notice;
 use super::retention::{self, Retention};
 use super::seal::{Seal, Side};
 use super::{AuditError, VERSION, index, store};
-use crate::report::bell::{Bell, lock};
-use crate::report::files::{suffixed, used_bytes};
+use crate::files::{suffixed, used_bytes};
+use crate::threads::{Bell, lock};
 
 /// Leaves time for the round itself in the second within which a record reaches the disk.
 const ROUND: Duration = Duration::from_millis(750);

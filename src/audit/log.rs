@@ -16,7 +16,7 @@ use super::writer::Writer;
 use super::{AuditError, Files};
 use crate::config;
 use crate::event::Entry;
-use crate::report::bell::{Bell, lock};
+use crate::threads::{Bell, lock};
 
 /// With this many entries put off, the keeper writes them ahead of its next round.
 const DEFERRED_BATCH: usize = 2048;

@@ -10,7 +10,7 @@ use super::log::Shared;
 use super::record::{Link, Notice};
 use super::seal::{Seal, Side};
 use super::{AuditError, index, store};
-use crate::report::files::used_bytes;
+use crate::files::used_bytes;
 use crate::{clock, config};
 
 /// Records deleted in one hold of the lock that calls wait for.

@@ -11,7 +11,7 @@ use rustix::fs::Access;
 
 use super::record::{Link, Record, Tag};
 use super::{AuditError, VERSION};
-use crate::report::files::{self, suffixed};
+use crate::files::{self, suffixed};
 
 /// `records` has no index of its own, since a call waits for each insert. `blocks` and `terms` are
 /// filled in later. `start` holds the seal of the last pruned record.

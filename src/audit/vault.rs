@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 use super::AuditError;
 use super::keys::Secret;
 use crate::config::Vault;
-use crate::report::http;
+use crate::http;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 

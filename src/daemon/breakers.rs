@@ -5,11 +5,11 @@ use std::sync::{Mutex, MutexGuard};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::lock;
 use super::store::{self, StoreError};
 use crate::breaker::{Breakers, Caller, Strike};
 use crate::control::status::BreakerStatus;
 use crate::rules::Rule;
+use crate::threads::lock;
 use crate::{clock, config};
 
 /// Less may be no more than a pause between reading two clocks.

@@ -10,17 +10,18 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::Daemon;
 use super::link::Link;
 use super::quota::Slot;
 use super::registry::Live;
 use super::stream::Stream;
-use super::{Daemon, lock};
 use crate::control::Channel;
 use crate::control::launch::{Confinement, Started, ToDaemon, ToLauncher};
 use crate::event::Event;
 use crate::inspect::sensitive::Masked;
 use crate::mcp::{Fault, Frame, Unreadable};
 use crate::relay::{Host, Relay};
+use crate::threads::lock;
 
 const LAUNCHER_TIME: Duration = Duration::from_secs(60);
 /// After the client's end of file, a server that owes replies keeps its stdin for this long in

@@ -9,8 +9,8 @@ use tracing::Level;
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::prelude::*;
 
-use super::lock;
 use crate::config::LogLevel;
+use crate::threads::lock;
 
 /// The target of the copies of audit records, which only the journal gets.
 const RECORDS: &str = "audit";

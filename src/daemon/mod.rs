@@ -22,7 +22,7 @@ mod tests;
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 
@@ -31,6 +31,7 @@ use crate::config::{Config, ConfigError, Locations, Sources};
 use crate::event::{Entry, Event, Origin};
 use crate::inspect::sensitive::Scanner;
 use crate::report::Reports;
+use crate::threads::lock;
 
 pub use lifecycle::{Lifetime, run};
 
@@ -142,9 +143,4 @@ impl Daemon {
             tracing::error!(%error, "a record waits for the log");
         }
     }
-}
-
-/// A panic ends one connection only, so the others go on with the state as it was left.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

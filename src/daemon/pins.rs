@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::lock;
 use super::store::{self, StoreError};
 use crate::control::status::{FieldChange, PinStatus};
 use crate::inspect::sensitive::{Masked, Scanner};
 use crate::pins::{Pin, Standing, ToolPins};
+use crate::threads::lock;
 
 /// Of one server's pins. It could otherwise fill the disk with tools of ever new names.
 const MAX_SIZE: usize = 16 << 20;

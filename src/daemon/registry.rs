@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-use super::lock;
 use crate::control::status::ServerStatus;
 use crate::inspect::Placeholders;
+use crate::threads::lock;
 
 /// A session outlives its connections, and so does its memory of placeholders.
 const REMEMBERED_SESSIONS: usize = 4096;

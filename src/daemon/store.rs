@@ -1,11 +1,12 @@
 //! Small state files: JSON with a format version, replaced whole.
 
-use std::fs;
-use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::files;
 
 const FORMAT: u32 = 1;
 
@@ -29,10 +30,8 @@ struct Stored<T> {
 
 /// `None` if there is no such file.
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, StoreError> {
-    let text = match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        read => read.map_err(|source| StoreError::Io { path: path.to_owned(), source })?,
-    };
+    let read = files::read_if_present(path).map_err(|source| StoreError::Io { path: path.to_owned(), source });
+    let Some(text) = read? else { return Ok(None) };
     let damaged = |_| StoreError::Damaged { path: path.to_owned() };
     let stored: Stored<&serde_json::value::RawValue> = serde_json::from_slice(&text).map_err(damaged)?;
     if stored.format != FORMAT {
@@ -41,14 +40,11 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, StoreError> {
     serde_json::from_str(stored.state.get()).map(Some).map_err(damaged)
 }
 
+/// Callers take turns with each file.
 pub fn save(path: &Path, state: &impl Serialize) -> Result<(), StoreError> {
     let write = || {
-        let directory = path.parent().unwrap_or(path);
-        fs::create_dir_all(directory)?;
-        let mut file = tempfile::NamedTempFile::new_in(directory)?;
-        file.write_all(&serde_json::to_vec(&Stored { format: FORMAT, state })?)?;
-        file.as_file().sync_data()?;
-        file.persist(path).map(drop).map_err(io::Error::from)
+        fs::create_dir_all(path.parent().unwrap_or(path))?;
+        files::replace(path, &serde_json::to_vec(&Stored { format: FORMAT, state })?)
     };
     write().map_err(|source| StoreError::Io { path: path.to_owned(), source })
 }

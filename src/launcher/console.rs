@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::thread;
-use std::time::Duration;
+use std::sync::mpsc::{self, SyncSender};
+use std::time::{Duration, Instant};
 
 use super::streams::Patient;
 use crate::inspect::sensitive::{LineMasker, mask_credentials};
+use crate::threads::Errand;
 
 const LONGEST_LINE: u64 = 1 << 20;
 const QUEUED_LINES: usize = 1024;
@@ -20,33 +20,15 @@ pub type Complain = fn(&dyn Display);
 
 pub struct Console {
     lines: SyncSender<String>,
-    written: Drain,
+    written: Errand,
     warned: HashSet<String>,
-}
-
-/// A thread that writes to stderr.
-pub struct Drain(Receiver<()>);
-
-impl Drain {
-    fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<Self> {
-        let (alive, ended) = mpsc::channel();
-        thread::Builder::new().spawn(move || {
-            work();
-            drop(alive);
-        })?;
-        Ok(Self(ended))
-    }
-
-    pub fn wait(self) {
-        // It ends by disconnecting, so both outcomes are errors.
-        let _ = self.0.recv_timeout(PATIENCE);
-    }
 }
 
 impl Console {
     pub fn new(complain: Complain) -> io::Result<Self> {
         let (lines, queue) = mpsc::sync_channel::<String>(QUEUED_LINES);
-        let written = Drain::spawn(move || queue.iter().for_each(|line| complain(&mask_credentials(&line))))?;
+        let written =
+            Errand::spawn("stderr", move || queue.iter().for_each(|line| complain(&mask_credentials(&line))))?;
         Ok(Self { lines, written, warned: HashSet::new() })
     }
 
@@ -66,15 +48,22 @@ impl Console {
 
     pub fn close(self) {
         drop(self.lines);
-        self.written.wait();
+        drain(self.written);
     }
 }
 
+/// Waits for a thread that writes to stderr, unless nobody reads that.
+pub fn drain(writer: Errand) {
+    writer.wait_until(Instant::now() + PATIENCE);
+}
+
 /// Copies a server's stderr to the caller's.
-pub fn forward(errors: OwnedFd) -> io::Result<Drain> {
+pub fn forward(errors: OwnedFd) -> io::Result<Errand> {
     let mut stderr = Patient(io::stderr().as_fd().try_clone_to_owned()?.into());
     // A caller that has closed its stderr is no reason for the server to die of a broken pipe.
-    Drain::spawn(move || masked_lines(Patient(errors.into()), |line| drop(stderr.write_all(line.as_bytes()))))
+    Errand::spawn("stderr", move || {
+        masked_lines(Patient(errors.into()), |line| drop(stderr.write_all(line.as_bytes())))
+    })
 }
 
 /// Hands over each line, with its line end and without credentials.

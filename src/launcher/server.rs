@@ -8,15 +8,15 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
-use super::console::{self, Drain};
 use super::layout::{Layout, LayoutError};
 use super::limits::Limiter;
 use super::plan::Plan;
 use super::quarters::QuartersError;
-use super::streams;
+use super::{console, streams};
 use crate::config::Protection;
 use crate::control::launch::Started;
 use crate::sandbox::{self, Confined, SandboxError};
+use crate::threads::Errand;
 
 /// How long a server has to leave by itself once its input has ended, and then after a signal.
 const GRACE: Duration = Duration::from_millis(1500);
@@ -51,7 +51,7 @@ pub struct Server {
     /// The process that the server was forked from.
     pub keeper: u32,
     process: Confined,
-    errors: Drain,
+    errors: Errand,
     since: Instant,
     /// The signal that follows if the server is still there at that time.
     next: Option<(Instant, Signal)>,
@@ -133,7 +133,7 @@ impl Server {
     /// Waits for the whole tree, and for the last of its stderr.
     pub fn finish(mut self, name: &str) -> Ending {
         let status = self.process.wait();
-        self.errors.wait();
+        console::drain(self.errors);
         let remarkable = !self.signalled && !status.success();
         let mut reason = format!("the server `{name}` {}", describe(status));
         if remarkable && self.since.elapsed() < START_UP {

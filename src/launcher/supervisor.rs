@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
@@ -21,6 +21,7 @@ use super::{remote, streams};
 use crate::control::Channel;
 use crate::control::launch::{ToDaemon, ToLauncher};
 use crate::sandbox::{self, SandboxError};
+use crate::threads::lock;
 
 /// After a signal, how long the daemon has to answer the calls that were open.
 const FAREWELL: Duration = Duration::from_millis(500);
@@ -32,7 +33,7 @@ struct Outbox(Arc<Mutex<Channel>>);
 impl Outbox {
     fn send(&self, message: &ToDaemon, descriptors: &[BorrowedFd<'_>]) {
         // A daemon that is gone shows on the receiving side, after what it had still sent.
-        let _ = self.0.lock().unwrap_or_else(PoisonError::into_inner).send_with(message, descriptors);
+        let _ = lock(&self.0).send_with(message, descriptors);
     }
 }
 

@@ -15,10 +15,10 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Registry, Unit};
 
-use super::bell::lock;
+use super::clipped;
 use super::statistics::{OTHER, status_name, verdict_name};
-use super::{Errand, clipped};
 use crate::event::{Entry, Event, Origin};
+use crate::threads::{Errand, lock};
 use crate::usage::{MICROS_EDGES, Usage};
 
 const MOST_SERVERS: usize = 256;

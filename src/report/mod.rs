@@ -2,16 +2,12 @@
 //! call wait for a disk or the network.
 
 pub mod alerts;
-pub mod bell;
-pub mod files;
-pub mod http;
 mod metrics;
 pub mod statistics;
 
 use std::path::Path;
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
-use std::{fmt, io, thread};
+use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -96,25 +92,6 @@ impl fmt::Display for Health {
         }
         parts.extend_from_slice(&self.problems);
         formatter.write_str(&parts.join("; "))
-    }
-}
-
-/// A thread that may be stuck on the network, and so is waited for only until a deadline.
-struct Errand(mpsc::Receiver<()>);
-
-impl Errand {
-    fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<Self> {
-        let (running, ended) = mpsc::channel();
-        thread::Builder::new().name(name.into()).spawn(move || {
-            work();
-            drop(running);
-        })?;
-        Ok(Self(ended))
-    }
-
-    fn wait_until(self, deadline: Instant) {
-        // Both errors mean that the wait is over.
-        let _ = self.0.recv_timeout(deadline.saturating_duration_since(Instant::now()));
     }
 }
 

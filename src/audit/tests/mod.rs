@@ -18,8 +18,8 @@ use crate::config;
 use crate::event::{Call, Entry, Event, Origin, Status};
 use crate::inspect::sensitive::{Masked, Scanner};
 use crate::inspect::verdict::Verdict;
-use crate::report::bell::lock;
 use crate::rules::{call, code};
+use crate::threads::lock;
 
 /// A state folder, and how its log is opened.
 struct Site {

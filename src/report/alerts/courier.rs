@@ -12,9 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::batch::{Batch, Incident, Kind};
 use super::queue::Queue;
 use super::{QueueHealth, vendor};
-use crate::report::bell::{Bell, lock};
-use crate::report::{Errand, files};
-use crate::{clock, config};
+use crate::threads::{Bell, Errand, lock};
+use crate::{clock, config, files};
 
 const VERSION: u32 = 1;
 /// A flood is saved, and its thread woken, no more often than this.

@@ -17,9 +17,9 @@ use sha2::{Digest, Sha256};
 
 use self::batch::{Batch, Incident};
 use self::courier::Courier;
-use super::bell::lock;
 use crate::config::{self, AlertKind, Secret};
 use crate::event::Entry;
+use crate::threads::lock;
 
 pub struct Alerts {
     state: PathBuf,

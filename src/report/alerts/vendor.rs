@@ -12,8 +12,8 @@ use sha2::{Digest, Sha256};
 
 use super::batch::Batch;
 use crate::config::{self, AlertKind, Secret};
+use crate::http::{self, HttpError, Response};
 use crate::report::host_name;
-use crate::report::http::{self, HttpError, Response};
 
 /// An endpoint's own words are never quoted: they may repeat the URL.
 #[derive(Debug, thiserror::Error)]

@@ -12,10 +12,9 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use self::tally::Table;
-use super::Errand;
-use super::bell::{Bell, lock};
 use crate::config;
 use crate::inspect::sensitive::Masked;
+use crate::threads::{Bell, Errand, lock};
 use crate::usage::Usage;
 
 pub use store::{Selection, ServerUsage, StatisticsError, Store};

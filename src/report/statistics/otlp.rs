@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::tally::{Counts, Histogram, Table, Tally};
 use crate::config::Secret;
+use crate::http::{self, HttpError};
 use crate::report::host_name;
-use crate::report::http::{self, HttpError};
 use crate::usage::{COUNT_EDGES, LENGTH_EDGES, MICROS_EDGES};
 
 const CUMULATIVE: u8 = 2;

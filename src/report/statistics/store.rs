@@ -9,8 +9,7 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior};
 use serde::{Deserialize, Serialize};
 
 use super::tally::{Table, Tally};
-use crate::config;
-use crate::report::files;
+use crate::{config, files};
 
 const VERSION: u32 = 1;
 const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS tallies (hour INTEGER, user INTEGER, server TEXT, tool TEXT, tally TEXT NOT NULL, \

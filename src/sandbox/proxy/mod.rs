@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::io::{self, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -19,6 +19,7 @@ use url::Host;
 use self::request::Request;
 use self::upstream::Upstream;
 use super::{NetworkPolicy, Spec};
+use crate::threads::lock;
 
 const MAX_CONNECTIONS: usize = 256;
 /// How many hosts are remembered as already reported.
@@ -147,7 +148,7 @@ impl Gate {
     }
 
     fn report(&self, Request { host, port, .. }: &Request, allowed: bool) {
-        let mut reported = self.reported.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut reported = lock(&self.reported);
         if reported.len() == MAX_REMEMBERED {
             reported.clear();
         }

@@ -1,8 +1,10 @@
 //! How connections tell a background thread that there is work, without waking it for every call.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
+
+use super::lock;
 
 #[derive(Default)]
 pub struct Bell {
@@ -60,9 +62,4 @@ impl Bell {
             self.sleeper.notify_all();
         }
     }
-}
-
-/// One connection's panic must not end the log or the reports for the others.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
