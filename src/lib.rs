@@ -24,6 +24,7 @@ mod rules;
 mod sandbox;
 mod sys;
 mod threads;
+mod trail;
 mod usage;
 
 #[doc(hidden)]

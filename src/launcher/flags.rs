@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::roots::RootPolicy;
-use super::trail::settled;
 use super::{Caller, Flags};
 use crate::config::{Network, Server};
+use crate::trail::settled;
 
 /// How much say the caller has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

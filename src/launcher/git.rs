@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::Caller;
-use super::trail::{Trail, within};
+use crate::trail::{Trail, within};
 
 pub const CONFIGS: [&str; 2] = ["~/.gitconfig", "~/.config/git/config"];
 /// git's own limit.

@@ -12,10 +12,10 @@ use super::invocation::split_option;
 use super::plan::Plan;
 use super::quarters::Quarters;
 use super::roots::Roots;
-use super::trail::{Trail, settled, within};
 use super::{git, registry, toolchains};
 use crate::config::Switch;
 use crate::sandbox::{Access, Grant};
+use crate::trail::{Trail, settled, within};
 
 /// The grants so far, and what adding one needs to know.
 struct Grants<'a> {

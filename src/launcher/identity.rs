@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use super::Caller;
 use super::installation::{locate, script};
 use super::invocation::{Invocation, file_name};
-use super::trail::within;
 use crate::config::{Preset, Registry};
+use crate::trail::within;
 
 /// Names of files and folders that say nothing of the server in them.
 const GENERIC: [&str; 12] =

@@ -11,8 +11,8 @@ use nix::unistd::{AccessFlags, access};
 use super::Caller;
 use super::invocation::{Invocation, file_name};
 use super::toolchains::{self, Toolchain, USER_LIBRARIES, UV_PYTHONS};
-use super::trail::{Trail, within};
 use crate::config::Registry;
+use crate::trail::{Trail, within};
 
 /// The sandbox grants these to every server.
 pub const SYSTEM: [&str; 5] = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
@@ -154,7 +154,7 @@ impl Search<'_> {
     fn follow(&mut self, path: &Path, is_script: bool, mut suspect: bool) {
         let Some(trail) = self.followed.insert(path.to_owned()).then(|| Trail::of(path)).flatten() else { return };
         self.found.aliases.insert(path.to_owned());
-        for step in trail.links.iter().chain([&trail.end]) {
+        for step in trail.links().chain([&trail.end]) {
             let reached = suspect;
             suspect |= within(step, self.around.writable);
             if let Some(environment) = prefix_of(step).filter(|prefix| prefix.join("pyvenv.cfg").is_file()) {

@@ -12,11 +12,11 @@ use super::plan::Plan;
 use super::quarters::Quarters;
 use super::roots::{Roots, place};
 use super::toolchains::UV_PYTHONS;
-use super::trail::{settled, within};
 use super::{grants, registry};
 use crate::config::{Network, Registry, Switch};
 use crate::inspect::workspace::{Root, Workspace};
 use crate::sandbox::{Access, Layers, NetworkPolicy, Spec};
+use crate::trail::{settled, within};
 
 /// Whoever writes one of these runs code outside the sandbox.
 const READ_ONLY: [&str; 18] = [

@@ -32,11 +32,11 @@ mod signals;
 mod streams;
 mod supervisor;
 mod toolchains;
-mod trail;
 
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{Uid, User};
@@ -54,6 +54,7 @@ pub use self::request::{Caller, Flags, Request};
 pub use self::scope::user_bus;
 use crate::config::{Config, ConfigError, LAUNCHER_SOCKET, Locations};
 use crate::control::{Channel, Client, ControlError};
+use crate::trail::settled;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LaunchError {
@@ -115,8 +116,8 @@ fn serve_peer(
     let Provisions { daemon, config, limiter } = provisions?;
     // `~` in the administrator's config must not be the caller's to choose.
     let user = User::from_uid(Uid::current()).map_err(io::Error::from)?.ok_or(LaunchError::NoHome(Uid::current()))?;
-    request.caller.home = trail::settled(&user.dir);
-    request.caller.directory = trail::settled(&std::path::Path::new("/").join(&request.caller.directory));
+    request.caller.home = settled(&user.dir);
+    request.caller.directory = settled(&Path::new("/").join(&request.caller.directory));
     umask(Mode::from_bits_truncate(request.caller.umask));
     let plan = Plan::new(&config, &Locations::system(), request)?;
     // The other servers' secrets are wiped before anything is forked.

@@ -9,10 +9,10 @@ use super::identity::{Identity, has_local_copy};
 use super::installation::{Installation, Surroundings, children};
 use super::invocation::Invocation;
 use super::roots::{RootPolicy, Roots, place};
-use super::trail::settled;
 use super::{Caller, Request, environment};
 use crate::config::{Config, Locations, Mode, Network, Preset, Server};
 use crate::control::launch::Launch;
+use crate::trail::settled;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PlanError {

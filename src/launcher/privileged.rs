@@ -15,6 +15,7 @@ use super::limits::{Limiter, has_limits};
 use crate::config::{Config, Locations, Secret};
 use crate::control::{Channel, Client};
 use crate::sys;
+use crate::trail::Trail;
 
 /// What the caller could not get.
 pub struct Provisions {
@@ -61,8 +62,8 @@ fn read_if_placed_by_root(secret: &mut Secret) {
 /// A user who could swap a folder on the way for a link would have any of the service's files read for them.
 fn only_root_can_redirect(file: &Path) -> bool {
     let is_roots = |path: &Path| path.metadata().is_ok_and(|found| found.uid() == 0 && found.mode() & 0o022 == 0);
-    super::trail::Trail::of(file)
-        .is_some_and(|trail| trail.links.iter().chain([&trail.end]).all(|step| step.ancestors().skip(1).all(is_roots)))
+    Trail::of(file)
+        .is_some_and(|trail| trail.links().chain([&trail.end]).all(|step| step.ancestors().skip(1).all(is_roots)))
 }
 
 fn drop_privilege(user: Uid, group: Gid, groups: &[Gid]) -> io::Result<()> {

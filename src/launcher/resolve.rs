@@ -1,4 +1,6 @@
 //! Resolves a path as the kernel would: links first, then `..`.
+//!
+//! Calls wait for it, so it keeps no trail. Unlike a trail, it looks again after a part that is missing.
 
 use std::ffi::OsString;
 use std::fs;
@@ -6,9 +8,7 @@ use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use crate::inspect::workspace::Resolution;
-
-/// The kernel's own limit for one lookup.
-const MAX_LINKS: usize = 40;
+use crate::trail::MAX_LINKS;
 
 /// Where an absolute path leads. A part that is missing counts as a folder that the server will create.
 pub fn resolve(path: &Path) -> Resolution {

@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use super::Caller;
-use super::trail::{Trail, settled, within};
 use crate::sandbox::{Access, Grant};
+use crate::trail::{Trail, settled, within};
 
 /// All that decides on roots, but for the client's list. Paths are absolute.
 #[derive(Clone, Debug, Default)]

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Caller;
 use super::environment::Environment;
-use super::trail::Trail;
+use crate::trail::Trail;
 
 /// A folder, relative to the home, and the variable by which its manager finds it.
 const KNOWN: [(&str, Option<&str>); 27] = [

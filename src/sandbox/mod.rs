@@ -18,7 +18,6 @@ mod seccomp;
 mod server;
 mod spec;
 mod system;
-mod trail;
 mod tree;
 mod view;
 

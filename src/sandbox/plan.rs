@@ -9,9 +9,9 @@ use nix::unistd::{AccessFlags, access, geteuid};
 use serde::{Deserialize, Serialize};
 
 use super::error::{Failure, Step};
-use super::trail::Trail;
 use super::{Access, Grant, SandboxError, Spec, broker, landlock, system_grants};
 use crate::config::{Network, Protection};
+use crate::trail::Trail;
 
 pub(super) struct Plan<'a> {
     pub spec: &'a Spec,
@@ -143,7 +143,7 @@ impl<'a> Plan<'a> {
     }
 
     fn check_private_paths(&self) -> Result<(), SandboxError> {
-        let trails: Vec<_> = self.spec.private.iter().map(|private| Trail::follow(private)).collect();
+        let trails: Vec<_> = self.spec.private.iter().map(|private| Trail::for_any_process(private)).collect();
         for (private, trail) in self.spec.private.iter().zip(&trails) {
             let exposing = self.grants.iter().filter(|grant| exposes(grant, trail));
             let Some(grant) = exposing.max_by_key(|grant| grant.access) else { continue };

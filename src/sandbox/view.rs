@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use rustix::fs::FileType;
 
 use super::plan::Plan;
-use super::trail::{Entry, Trail};
 use super::{Access, Grant, system};
 use crate::config::Protection;
+use crate::trail::{Entry, Trail};
 
 pub(super) const PROC: &str = "/proc";
 pub(super) const SHARED_MEMORY: &str = "/dev/shm";
@@ -93,7 +93,7 @@ fn wishes<'a>(plan: &'a Plan) -> BTreeMap<PathBuf, Wish<'a>> {
     let linked = plan.grants.iter().filter(|grant| grant.name() != grant.path()).map(Grant::name);
     let names = spec.aliases.iter().chain([&spec.program, &spec.directory]).map(PathBuf::as_path);
     for name in names.chain(linked).chain(system::LINKS.iter().map(Path::new)) {
-        for (location, entry) in Trail::follow(name).passed {
+        for (location, entry) in Trail::for_any_process(name).passed {
             wishes.entry(location).or_default().way = Some(entry);
         }
     }
@@ -123,7 +123,7 @@ fn wishes<'a>(plan: &'a Plan) -> BTreeMap<PathBuf, Wish<'a>> {
 }
 
 fn existing(paths: &[PathBuf]) -> impl Iterator<Item = Trail> {
-    paths.iter().filter(|path| path.exists()).map(|path| Trail::follow(path))
+    paths.iter().filter(|path| path.exists()).map(|path| Trail::for_any_process(path))
 }
 
 fn pin(wishes: &mut BTreeMap<PathBuf, Wish>, way: Vec<(PathBuf, Entry)>) {

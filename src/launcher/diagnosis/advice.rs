@@ -11,8 +11,8 @@ use crate::config::Network;
 use crate::launcher::invocation::split_option;
 use crate::launcher::layout::Layout;
 use crate::launcher::plan::Plan;
-use crate::launcher::trail::{settled, within};
 use crate::sandbox::{Access, Grant, system_grants};
+use crate::trail::{settled, within};
 
 /// Runtimes probe these and manage without.
 const PROBED: [&str; 13] = [
