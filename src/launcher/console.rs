@@ -38,8 +38,8 @@ impl Console {
     }
 
     /// Each is said once, however often the server restarts.
-    pub fn warn(&mut self, warnings: Vec<String>) {
-        for warning in warnings {
+    pub fn warn(&mut self, warnings: Vec<impl Display>) {
+        for warning in warnings.iter().map(ToString::to_string) {
             if self.warned.len() < QUEUED_LINES && self.warned.insert(warning.clone()) {
                 self.say(warning);
             }

@@ -1,8 +1,7 @@
 //! Lays the flags of `run` over a server's settings. Against an administrator's config they only tighten.
 
-use std::path::PathBuf;
-
 use super::roots::RootPolicy;
+use super::warning::Warning;
 use super::{Caller, Flags};
 use crate::config::{Network, Server};
 use crate::trail::settled;
@@ -24,13 +23,14 @@ pub fn apply(
     authority: Authority,
     preset: Option<Network>,
     caller: &Caller,
-    (settings, roots): (&mut Server, &mut RootPolicy),
-) -> Vec<String> {
+    settings: &mut Server,
+    roots: &mut RootPolicy,
+) -> Vec<Warning> {
     let mut ignored = Vec::new();
     let mut permit = |allowed: bool, flag: String| {
         let allowed = allowed || authority == Authority::Owner;
         if !allowed {
-            ignored.push(format!("ignored {flag}: it would loosen the system's config"));
+            ignored.push(Warning::IgnoredFlag(flag));
         }
         allowed
     };
@@ -45,7 +45,7 @@ pub fn apply(
         [("read", &flags.read, &mut settings.read), ("write", &flags.write, &mut settings.write)]
     {
         for path in given {
-            let target: PathBuf = settled(&caller.absolute(path));
+            let target = settled(&caller.absolute(path));
             let allowed = authority == Authority::AdHoc && roots.narrow(&target) == [target];
             if permit(allowed, format!("--{flag} {}", path.display())) {
                 granted.push(path.clone());

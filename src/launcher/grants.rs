@@ -7,7 +7,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use super::environment::{CERTIFICATES, Environment};
-use super::installation::{self, Installation};
+use super::installation::{Installation, SYSTEM_FOLDERS};
 use super::invocation::split_option;
 use super::plan::Plan;
 use super::quarters::Quarters;
@@ -153,7 +153,7 @@ impl Grants<'_> {
         }
         let path = settled(&self.plan.caller.absolute(value));
         let Some(folder) = path.parent() else { return };
-        let granted: Vec<_> = self.list.iter().map(Grant::path).chain(installation::SYSTEM.map(Path::new)).collect();
+        let granted: Vec<_> = self.list.iter().map(Grant::path).chain(SYSTEM_FOLDERS.map(Path::new)).collect();
         let advice = match path.metadata() {
             _ if within(&path, &granted) || path.starts_with("/dev") => return,
             Ok(found) if found.is_dir() => format!("{folder_flag} {value}"),

@@ -15,7 +15,7 @@ use crate::config::Registry;
 use crate::trail::{Trail, within};
 
 /// The sandbox grants these to every server.
-pub const SYSTEM: [&str; 5] = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
+pub const SYSTEM_FOLDERS: [&str; 5] = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
 /// Folders of the home that many programs share, or that hold anything at all.
 const SHARED: [&str; 9] =
     [".cache", ".config", ".local", ".local/share", ".local/state", ".ssh", "Desktop", "Documents", "Downloads"];
@@ -41,7 +41,7 @@ pub struct Installation {
 }
 
 /// What the search needs to know of the sandbox. Paths are canonical.
-pub struct Surroundings<'a> {
+pub struct Bounds<'a> {
     pub caller: &'a Caller,
     pub writable: &'a [PathBuf],
     /// A folder above one of these holds more than an installation.
@@ -49,7 +49,7 @@ pub struct Surroundings<'a> {
 }
 
 struct Search<'a> {
-    around: &'a Surroundings<'a>,
+    bounds: &'a Bounds<'a>,
     known: Vec<Toolchain>,
     followed: BTreeSet<PathBuf>,
     found: Installation,
@@ -73,10 +73,10 @@ pub fn script(invocation: &Invocation, caller: &Caller) -> Option<PathBuf> {
 }
 
 impl Installation {
-    pub fn of(command: &[String], invocation: &Invocation, around: &Surroundings<'_>) -> Self {
-        let caller = around.caller;
-        let known = toolchains::installed(caller, around.writable);
-        let mut search = Search { around, known, followed: BTreeSet::new(), found: Self::default() };
+    pub fn of(command: &[String], invocation: &Invocation, bounds: &Bounds<'_>) -> Self {
+        let caller = bounds.caller;
+        let known = toolchains::installed(caller, bounds.writable);
+        let mut search = Search { bounds, known, followed: BTreeSet::new(), found: Self::default() };
         for program in command.first().map(String::as_str).into_iter().chain([invocation.program()]) {
             search.program(program, false);
         }
@@ -99,7 +99,7 @@ impl Installation {
             search.program("python3", false);
         }
         // Servers start other programs, and the managers' shims start each other.
-        for folder in caller.search_path().filter(|folder| !within(folder, &SYSTEM)) {
+        for folder in caller.search_path().filter(|folder| !within(folder, &SYSTEM_FOLDERS)) {
             if Trail::of(&folder).is_some_and(|trail| search.grant_toolchain_of(&trail.end)) {
                 search.found.aliases.insert(folder);
             }
@@ -110,7 +110,7 @@ impl Installation {
 
 impl Search<'_> {
     fn program(&mut self, name: &str, suspect: bool) {
-        if let Some(path) = locate(name, self.around.caller) {
+        if let Some(path) = locate(name, self.bounds.caller) {
             self.follow(&path, false, suspect);
         }
     }
@@ -123,10 +123,10 @@ impl Search<'_> {
 
     /// `uvx` runs the `uv` beside it, which prefers the interpreters that it installed.
     fn uv(&mut self, program: &str) {
-        if let Some(trail) = locate(program, self.around.caller).and_then(|path| Trail::of(&path)) {
-            self.follow(&trail.end.with_file_name("uv"), false, trail.crosses_link_in(self.around.writable));
+        if let Some(trail) = locate(program, self.bounds.caller).and_then(|path| Trail::of(&path)) {
+            self.follow(&trail.end.with_file_name("uv"), false, trail.crosses_link_in(self.bounds.writable));
         }
-        if let Some(pythons) = Trail::of(&self.around.caller.home.join(UV_PYTHONS)) {
+        if let Some(pythons) = Trail::of(&self.bounds.caller.home.join(UV_PYTHONS)) {
             self.grant_toolchain_of(&pythons.end);
         }
     }
@@ -138,10 +138,10 @@ impl Search<'_> {
         if pythons.is_empty() || pythons.into_iter().any(in_environment) {
             return;
         }
-        let versions = children(&self.around.caller.home.join(USER_LIBRARIES)).filter(|path| is_python(path));
+        let versions = children(&self.bounds.caller.home.join(USER_LIBRARIES)).filter(|path| is_python(path));
         for packages in versions.map(|version| version.join("site-packages")) {
             if let Some(trail) = Trail::of(&packages).filter(|trail| self.is_modest(&trail.end)) {
-                let suspect = trail.crosses_link_in(self.around.writable) || within(&trail.end, self.around.writable);
+                let suspect = trail.crosses_link_in(self.bounds.writable) || within(&trail.end, self.bounds.writable);
                 self.grant(trail.end, suspect);
                 self.found.aliases.insert(packages);
                 self.found.writable |= suspect;
@@ -156,7 +156,7 @@ impl Search<'_> {
         self.found.aliases.insert(path.to_owned());
         for step in trail.links().chain([&trail.end]) {
             let reached = suspect;
-            suspect |= within(step, self.around.writable);
+            suspect |= within(step, self.bounds.writable);
             if let Some(environment) = prefix_of(step).filter(|prefix| prefix.join("pyvenv.cfg").is_file()) {
                 self.virtual_environment(environment, suspect);
             }
@@ -191,7 +191,7 @@ impl Search<'_> {
         for list in packages.filter(|file| file.extension().is_some_and(|extension| extension == "pth")) {
             for source in head(&list).lines().filter(|line| line.starts_with('/')) {
                 if let Some(trail) = Trail::of(Path::new(source)).filter(|trail| self.is_modest(&trail.end)) {
-                    let suspect = suspect || trail.crosses_link_in(self.around.writable);
+                    let suspect = suspect || trail.crosses_link_in(self.bounds.writable);
                     self.grant(trail.end, suspect);
                 }
             }
@@ -201,7 +201,7 @@ impl Search<'_> {
     /// What a file, given by its canonical path, can't run without.
     fn needs(&self, file: &Path, is_script: bool) -> Vec<PathBuf> {
         let folders = || file.ancestors().skip(usize::from(!file.is_dir()));
-        if within(file, self.around.writable) && !is_script {
+        if within(file, self.bounds.writable) && !is_script {
             return Vec::new();
         }
         if let Some(modules) = folders().filter(|folder| folder.ends_with("node_modules")).last() {
@@ -227,7 +227,7 @@ impl Search<'_> {
     }
 
     fn grant(&mut self, path: PathBuf, suspect: bool) {
-        if within(&path, &SYSTEM) || within(&path, self.around.writable) || self.grant_toolchain_of(&path) {
+        if within(&path, &SYSTEM_FOLDERS) || within(&path, self.bounds.writable) || self.grant_toolchain_of(&path) {
             return;
         }
         if suspect {
@@ -259,11 +259,11 @@ impl Search<'_> {
 
     /// Whether a folder can be taken for one program's own.
     fn is_modest(&self, folder: &Path) -> bool {
-        let home = &self.around.caller.home;
+        let home = &self.bounds.caller.home;
         folder.parent().is_some_and(|parent| parent != Path::new("/") && parent != Path::new("/home"))
             && !home.starts_with(folder)
             && !SHARED.iter().any(|shared| home.join(shared) == folder)
-            && !self.around.landmarks.iter().any(|landmark| landmark.starts_with(folder))
+            && !self.bounds.landmarks.iter().any(|landmark| landmark.starts_with(folder))
             && fs::metadata(folder).is_ok_and(|metadata| metadata.mode() & libc::S_ISVTX == 0)
     }
 }

@@ -61,7 +61,7 @@ impl Layout {
         let program = installation::locate(&name, caller).ok_or(LayoutError::NotFound(name))?;
         let installation = plan.installation(roots);
         let workspace = workspace(plan, roots, quarters.temp.path());
-        let (environment, network) = surroundings(plan, &installation, quarters, &workspace)?;
+        let (environment, network) = environment_and_network(plan, &installation, quarters, &workspace)?;
 
         let (grants, warnings) = grants::collect(plan, roots, quarters, &installation, &environment);
 
@@ -162,8 +162,8 @@ fn headless<'a>(plan: &'a Plan, environment: &Environment) -> Option<&'a str> {
     plan.preset?.headless.as_deref().filter(|_| !has_display && !is_decided)
 }
 
-/// The server's variables and its network, which depend on each other.
-fn surroundings(
+/// The two depend on each other.
+fn environment_and_network(
     plan: &Plan,
     installation: &Installation,
     quarters: &Quarters,
@@ -171,7 +171,7 @@ fn surroundings(
 ) -> Result<(Environment, NetworkPolicy), SecretError> {
     let (caller, settings) = (&plan.caller, &plan.settings);
     let mut network = NetworkPolicy {
-        mode: settings.network.or(plan.preset.and_then(|preset| preset.server.network)).unwrap_or_default(),
+        mode: plan.network(),
         allow_hosts: settings.allow_hosts.clone().unwrap_or_default(),
         registries: Vec::new(),
         required: settings.network.is_some(),

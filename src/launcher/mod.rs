@@ -32,6 +32,7 @@ mod signals;
 mod streams;
 mod supervisor;
 mod toolchains;
+mod warning;
 
 use std::io;
 use std::os::fd::AsFd;
@@ -42,6 +43,7 @@ use nix::sys::stat::{Mode, umask};
 use nix::unistd::{Uid, User};
 
 use self::console::Complain;
+pub use self::installation::SYSTEM_FOLDERS;
 pub use self::invocation::Invocation;
 use self::limits::Limiter;
 pub use self::limits::{CGROUPS, CONTROLLERS, cgroup_of};
@@ -52,6 +54,7 @@ use self::privileged::Provisions;
 pub use self::remote::delegate;
 pub use self::request::{Caller, Flags, Request};
 pub use self::scope::user_bus;
+pub use self::warning::{RootError, Warning};
 use crate::config::{Config, ConfigError, LAUNCHER_SOCKET, Locations};
 use crate::control::{Channel, Client, ControlError};
 use crate::trail::settled;
@@ -90,7 +93,7 @@ pub fn launch(locations: &Locations, request: Request, complain: Complain) -> Re
 }
 
 /// The warnings with which a request would start. Nothing is started.
-pub fn rehearse(config: &Config, locations: &Locations, request: Request) -> Result<Vec<String>, PlanError> {
+pub fn rehearse(config: &Config, locations: &Locations, request: Request) -> Result<Vec<Warning>, PlanError> {
     Ok(Plan::new(config, locations, request)?.warnings)
 }
 

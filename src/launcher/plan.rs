@@ -6,9 +6,10 @@ use sha2::{Digest, Sha256};
 
 use super::flags::{self, Authority};
 use super::identity::{Identity, has_local_copy};
-use super::installation::{Installation, Surroundings, children};
+use super::installation::{Bounds, Installation, children};
 use super::invocation::Invocation;
 use super::roots::{RootPolicy, Roots, place};
+use super::warning::Warning;
 use super::{Caller, Request, environment};
 use crate::config::{Config, Locations, Mode, Network, Preset, Server};
 use crate::control::launch::Launch;
@@ -41,7 +42,7 @@ pub struct Plan {
     pub home: PathBuf,
     /// mcpmoat's own folders.
     pub private: Vec<PathBuf>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Plan {
@@ -59,9 +60,7 @@ impl Plan {
         }
         let identity = Identity::by_location(&invocation, &request.caller);
         let mut plan = Self::of(config, locations, &request, &invocation, &identity);
-        plan.warnings.extend(lost.map(|(preset, _)| {
-            format!("the preset `{preset}` is not applied: this copy of the server lies where it can be changed")
-        }));
+        plan.warnings.extend(lost.map(|(preset, _)| Warning::LostPreset(preset)));
         Ok(plan)
     }
 
@@ -98,7 +97,7 @@ impl Plan {
         let mut root_policy = root_policy(config, locations, &settings, &caller);
         let preset_network = preset.and_then(|preset| preset.server.network);
         let mut warnings =
-            flags::apply(&request.flags, authority, preset_network, &caller, (&mut settings, &mut root_policy));
+            flags::apply(&request.flags, authority, preset_network, &caller, &mut settings, &mut root_policy);
         if authority == Authority::Named {
             environment::keep_ordinary(&mut caller, &settings);
         }
@@ -120,6 +119,11 @@ impl Plan {
         Self { launch, invocation, preset, settings, authority, caller, root_policy, roots, home, private, warnings }
     }
 
+    /// What the config or a flag asks for, else the preset.
+    pub fn network(&self) -> Network {
+        self.settings.network.or(self.preset.and_then(|preset| preset.server.network)).unwrap_or_default()
+    }
+
     /// Canonical paths of all that the server can change, but for `temp`, which starts empty.
     pub fn writable(&self, roots: &Roots) -> Vec<PathBuf> {
         let granted = self.settings.write.iter().map(|path| settled(&self.caller.absolute(path)));
@@ -129,8 +133,8 @@ impl Plan {
     pub fn installation(&self, roots: &Roots) -> Installation {
         let landmarks: Vec<_> =
             roots.paths().into_iter().chain(self.private.iter().map(|path| settled(path))).collect();
-        let around = Surroundings { caller: &self.caller, writable: &self.writable(roots), landmarks: &landmarks };
-        Installation::of(&self.launch.command, &self.invocation, &around)
+        let bounds = Bounds { caller: &self.caller, writable: &self.writable(roots), landmarks: &landmarks };
+        Installation::of(&self.launch.command, &self.invocation, &bounds)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the gates would be told of a server, worked out without starting it.
 
 use super::plan::{Plan, PlanError};
+use super::warning::Warning;
 use super::{Request, layout};
 use crate::config::{Config, Locations, Network, Server};
 use crate::inspect::Surroundings;
@@ -9,7 +10,7 @@ pub struct Preview {
     pub name: String,
     pub settings: Server,
     pub surroundings: Surroundings,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 /// A server whose command is not known has no preset.
@@ -22,7 +23,7 @@ pub fn preview(config: &Config, locations: &Locations, mut request: Request) -> 
     let mut workspace = layout::workspace(&plan, &plan.roots, &plan.caller.directory);
     // Only a running server has a `temp`.
     workspace.roots.pop();
-    let network = plan.settings.network.or(plan.preset.and_then(|preset| preset.server.network)).unwrap_or_default();
+    let network = plan.network();
     let surroundings = Surroundings {
         workspace,
         local: plan.settings.local.unwrap_or(network == Network::None),

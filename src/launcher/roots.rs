@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use super::Caller;
+use super::warning::{RootError, Warning};
 use crate::sandbox::{Access, Grant};
 use crate::trail::{Trail, settled, within};
 
@@ -29,7 +30,7 @@ pub struct Roots(pub Vec<Grant>);
 
 impl RootPolicy {
     /// `offered` is the client's list, as it wrote it.
-    pub fn choose(&self, caller: &Caller, offered: &[String], warnings: &mut Vec<String>) -> Roots {
+    pub fn choose(&self, caller: &Caller, offered: &[String], warnings: &mut Vec<Warning>) -> Roots {
         let wanted = match &self.fixed {
             Some(fixed) => fixed.clone(),
             None if offered.is_empty() => vec![caller.directory.clone()],
@@ -37,7 +38,7 @@ impl RootPolicy {
                 .iter()
                 .filter_map(|root| {
                     local_path(root).or_else(|| {
-                        warnings.push(format!("skipped the root {root}: it is not a local path"));
+                        warnings.push(Warning::SkippedRoot(root.into(), RootError::NotLocal));
                         None
                     })
                 })
@@ -50,13 +51,13 @@ impl RootPolicy {
             let implicit = self.fixed.is_none() && access == Access::Write;
             match self.open(name, access, implicit.then_some(&caller.home), &ends) {
                 Ok(grants) => grants.into_iter().for_each(|grant| roots.add(grant, &self.locked)),
-                Err(reason) => warnings.push(format!("skipped the root {}: {reason}", name.display())),
+                Err(reason) => warnings.push(Warning::SkippedRoot(name.clone(), reason)),
             }
         }
         // The server starts in the first root, which should be one that it can work in.
         roots.0.sort_by_key(|grant| grant.access != Access::Write);
         if roots.0.is_empty() && !wanted.is_empty() {
-            warnings.push("the server has no workspace; name one with --root DIR".to_owned());
+            warnings.push(Warning::NoWorkspace);
         }
         roots
     }
@@ -68,23 +69,23 @@ impl RootPolicy {
         access: Access,
         home: Option<&PathBuf>,
         others: &[PathBuf],
-    ) -> Result<Vec<Grant>, String> {
+    ) -> Result<Vec<Grant>, RootError> {
         let grant = Grant::open(name, access).map_err(|error| match error.kind() {
-            ErrorKind::NotFound => "it does not exist".to_owned(),
-            other => other.to_string(),
+            ErrorKind::NotFound => RootError::Absent,
+            other => RootError::Unopenable(other),
         })?;
         let path = grant.path();
         let outer: Vec<_> = others.iter().filter(|other| *other != path).cloned().collect();
         if !grant.is_directory() {
-            return Err("it is not a folder".into());
+            return Err(RootError::NotFolder);
         } else if path.to_str().is_none() {
-            return Err("its name is not UTF-8, so no call could name it".into());
+            return Err(RootError::NotUtf8);
         } else if home.is_some_and(|home| home.starts_with(path)) {
-            return Err("`/`, the home directory and its parents are only taken from --root or `roots`".into());
+            return Err(RootError::HoldsHome);
         } else if within(path, &self.forbidden) {
-            return Err("it is hidden, or holds mcpmoat's own files".into());
+            return Err(RootError::Forbidden);
         } else if !within(path, &outer) && Trail::of(name).is_none_or(|trail| trail.crosses_link_in(&outer)) {
-            return Err(format!("the server could have changed the link to it; name {} itself", path.display()));
+            return Err(RootError::Steered(path.to_owned()));
         }
         let allowed = self.narrow(path);
         if allowed == [path] {
@@ -92,7 +93,7 @@ impl RootPolicy {
         }
         let exact = |part: &PathBuf| Grant::open(part, access).ok().filter(|grant| grant.path() == part);
         let parts: Vec<_> = allowed.iter().filter_map(exact).collect();
-        if parts.is_empty() { Err("it lies outside the roots that the config allows".into()) } else { Ok(parts) }
+        if parts.is_empty() { Err(RootError::NotAllowed) } else { Ok(parts) }
     }
 
     /// The parts of a canonical path that the ceilings allow.
@@ -167,7 +168,7 @@ mod tests {
         let offered: Vec<_> = offered.iter().map(|root| scene.text(root)).collect();
         let mut warnings = Vec::new();
         let roots = policy.choose(&scene.caller(), &offered, &mut warnings);
-        (scene.names(roots.paths()), warnings.join("\n"))
+        (scene.names(roots.paths()), Vec::from_iter(warnings.iter().map(ToString::to_string)).join("\n"))
     }
 
     #[test]

@@ -7,13 +7,13 @@ use std::path::{Component, Path};
 
 use super::variables::{self, Context};
 use crate::clients::Launch;
-use crate::launcher::Invocation;
+use crate::launcher::{Invocation, SYSTEM_FOLDERS};
+use crate::trail::within;
 
 /// The sandbox sets these itself, or passes them on anyway.
 const PROVIDED: [&str; 4] = ["HOME", "TMPDIR", "PWD", "PATH"];
 /// Every server has its own of these.
 const VIRTUAL: [&str; 3] = ["/dev", "/proc", "/sys"];
-const READABLE: [&str; 5] = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
 /// Folders of the home that are no one program's own.
 const SHARED: [&str; 7] = [".cache", ".config", ".local", ".local/bin", ".local/share", ".local/state", ".ssh"];
 
@@ -145,7 +145,7 @@ impl Needs {
         let Some(path) = context.locate(text) else { return self.unknown_path(mention, context) };
         // `--base-path /` and `/mcp` are more likely parts of URLs.
         let is_route = path.parent().is_none_or(|parent| parent.parent().is_none() && !path.exists());
-        if is_route && !mention.label.is_empty() || VIRTUAL.iter().any(|folder| path.starts_with(folder)) {
+        if is_route && !mention.label.is_empty() || within(&path, &VIRTUAL) {
             return;
         }
         match fs::metadata(&path).map(|metadata| metadata.file_type()) {
@@ -155,7 +155,7 @@ impl Needs {
                     "{text} is a socket; to let the server use it, list it under `sockets` in the config"
                 ));
             }
-            _ if READABLE.iter().any(|folder| path.starts_with(folder)) => {}
+            _ if within(&path, &SYSTEM_FOLDERS) => {}
             _ => self.file(text, &path, mention, context),
         }
     }

@@ -9,7 +9,7 @@ use super::report::ServerReport;
 use super::variables::Context;
 use crate::clients::masked_words;
 use crate::config::{Mode, Server};
-use crate::launcher::{self, Caller, Flags, PlanError, Request};
+use crate::launcher::{self, Caller, Flags, PlanError, Request, RootError, Warning};
 
 /// Each flag, and the key that does the same in the config.
 const KEYS: [(&str, &str); 4] = [("--root", "roots"), ("--read", "read"), ("--write", "write"), ("--env", "env")];
@@ -42,8 +42,10 @@ pub fn review(
         Err(refusal) => Err(refusal.to_string()),
         Ok(mut objections) => {
             // Other warnings depend on where and how the client starts it.
-            objections.retain(|warning| warning.starts_with("ignored ") || warning.ends_with("the config allows"));
-            if objections.iter().any(|warning| warning.starts_with("ignored ")) {
+            objections.retain(|warning| {
+                matches!(warning, Warning::IgnoredFlag(_) | Warning::SkippedRoot(_, RootError::NotAllowed))
+            });
+            if objections.iter().any(|warning| matches!(warning, Warning::IgnoredFlag(_))) {
                 report.config = proposal.as_config(None, context);
             }
             report.notes.extend(objections.into_iter().map(|warning| format!("`run` will warn: {warning}")));

@@ -119,7 +119,7 @@ pub fn diagnose(
     needs.extend(refused.try_iter().collect::<BTreeSet<_>>().into_iter().map(|host| Need::new(Key::AllowHosts, host)));
     needs.extend(variables.into_iter().filter(|_| failure.is_some()).map(|name| Need::new(Key::Env, name)));
 
-    let warnings = plan.warnings.iter().chain(&layout.warnings).cloned().collect();
+    let warnings = plan.warnings.iter().map(ToString::to_string).chain(layout.warnings).collect();
     Ok(Diagnosis {
         server: plan.launch.server,
         preset: plan.launch.preset,

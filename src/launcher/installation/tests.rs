@@ -4,8 +4,8 @@ use super::*;
 fn find(scene: &Scene, command: &str) -> Installation {
     let command = shell_words::split(&scene.text(command)).unwrap();
     let roots = [scene.path("work")];
-    let around = Surroundings { caller: &scene.caller(), writable: &roots, landmarks: &roots };
-    Installation::of(&command, &Invocation::of(&command), &around)
+    let bounds = Bounds { caller: &scene.caller(), writable: &roots, landmarks: &roots };
+    Installation::of(&command, &Invocation::of(&command), &bounds)
 }
 
 fn granted(scene: &Scene, command: &str) -> Vec<String> {

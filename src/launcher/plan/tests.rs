@@ -138,7 +138,7 @@ fn flags_never_loosen_the_systems_config() {
         assert_eq!(plan.settings.env.is_empty(), name == "db");
         assert_eq!(plan.settings.network, Some(Network::Allowlist));
         assert_eq!(plan.settings.allow_hosts.unwrap(), ["db.example.test".parse().unwrap()]);
-        assert!(plan.warnings.contains(&"ignored --monitor: it would loosen the system's config".to_owned()));
+        assert!(plan.warnings.contains(&Warning::IgnoredFlag("--monitor".into())));
     }
 }
 

@@ -1,0 +1,38 @@
+//! What a plan leaves out of a request. The server starts all the same.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Warning {
+    #[error("ignored {0}: it would loosen the system's config")]
+    IgnoredFlag(String),
+    #[error("skipped the root {}: {}", .0.display(), .1)]
+    SkippedRoot(PathBuf, RootError),
+    #[error("the server has no workspace; name one with --root DIR")]
+    NoWorkspace,
+    #[error("the preset `{0}` is not applied: this copy of the server lies where it can be changed")]
+    LostPreset(&'static str),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RootError {
+    #[error("it is not a local path")]
+    NotLocal,
+    #[error("it does not exist")]
+    Absent,
+    #[error("{0}")]
+    Unopenable(ErrorKind),
+    #[error("it is not a folder")]
+    NotFolder,
+    #[error("its name is not UTF-8, so no call could name it")]
+    NotUtf8,
+    #[error("`/`, the home directory and its parents are only taken from --root or `roots`")]
+    HoldsHome,
+    #[error("it is hidden, or holds mcpmoat's own files")]
+    Forbidden,
+    #[error("the server could have changed the link to it; name {} itself", .0.display())]
+    Steered(PathBuf),
+    #[error("it lies outside the roots that the config allows")]
+    NotAllowed,
+}
