@@ -11,16 +11,16 @@ use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::Daemon;
+use super::intake::feed;
 use super::link::Link;
 use super::quota::Slot;
 use super::registry::Live;
 use super::stream::Stream;
 use crate::control::Channel;
 use crate::control::launch::{Confinement, Started, ToDaemon, ToLauncher};
-use crate::event::Event;
+use crate::event::{Entry, Event};
 use crate::inspect::sensitive::Masked;
-use crate::mcp::{Fault, Frame, Unreadable};
-use crate::relay::{Host, Relay};
+use crate::relay::{Host, Relay, Settings};
 use crate::threads::lock;
 
 const LAUNCHER_TIME: Duration = Duration::from_secs(60);
@@ -31,8 +31,6 @@ const SILENCE_AFTER_END: Duration = Duration::from_secs(30);
 const FIRST_REQUEST_TIME: Duration = Duration::from_millis(300);
 /// How long the client gets to take its errors when the daemon gives up.
 const FAREWELL_TIME: Duration = Duration::from_secs(2);
-/// Smaller messages are not counted against `limits.memory`.
-const LARGE: usize = 256 << 10;
 
 pub fn serve(daemon: &Daemon, mut channel: Channel, slot: &Slot) {
     let mut start = || {
@@ -227,14 +225,14 @@ impl<'daemon> Connection<'daemon> {
             ToDaemon::Host { host, port, allowed } => {
                 let link = &mut self.relay.host;
                 let event = Event::Host { host: link.policy.scanner.mask(&host), port, allowed };
-                link.record_later(crate::event::Entry { origin: Arc::clone(&link.origin), event });
+                link.record_later(Entry { origin: Arc::clone(&link.origin), event });
             }
             _ => return Err("the launcher spoke out of turn".into()),
         }
         Ok(())
     }
 
-    fn configure(&mut self, apply: fn(&mut Relay<Link<'daemon>>, crate::relay::Settings)) {
+    fn configure(&mut self, apply: fn(&mut Relay<Link<'daemon>>, Settings)) {
         if let Some((started, since)) = &self.started {
             let (settings, status) = self.relay.host.configure(started, *since);
             *lock(&self.live.status) = Some(status);
@@ -336,46 +334,4 @@ impl<'daemon> Connection<'daemon> {
         }
         Ok(())
     }
-}
-
-/// Hands a peer's complete lines to the relay, as far as the user's memory allows. True if there were any.
-fn feed<'daemon>(
-    stream: &mut Stream,
-    memory_elsewhere: usize,
-    slot: &Slot,
-    relay: &mut Relay<Link<'daemon>>,
-    deliver: fn(&mut Relay<Link<'daemon>>, Frame<'_>),
-    is_ready: fn(&Relay<Link<'daemon>>) -> bool,
-) -> bool {
-    let limits = &relay.host.policy.config.limits;
-    let (max_size, max_memory, max_values) =
-        (limits.message_size.bytes(), limits.memory.bytes(), limits.message_values);
-    let memory = memory_elsewhere + stream.memory();
-    let mut heard = false;
-    while is_ready(relay) {
-        let frame = match stream.lines.next(max_size) {
-            Some(Frame::Line(line))
-                if line.len() > LARGE && !slot.charge(memory + parsed_size(line, max_values), max_memory) =>
-            {
-                Frame::Skipped(Unreadable::of(line, Fault::NoRoom))
-            }
-            Some(frame) => frame,
-            None => {
-                let memory = memory_elsewhere + stream.memory();
-                if !slot.charge(if memory > LARGE { memory } else { 0 }, max_memory) && stream.lines.buffered() > LARGE
-                {
-                    stream.lines.skip(Fault::NoRoom);
-                }
-                break;
-            }
-        };
-        deliver(relay, frame);
-        heard = true;
-    }
-    heard
-}
-
-/// About what a line takes while it is parsed, masked and written out again.
-fn parsed_size(line: &[u8], max_values: usize) -> usize {
-    3 * line.len() + 100 * memchr::memchr3_iter(b',', b'[', b'{', line).take(max_values).count()
 }

@@ -6,6 +6,7 @@ mod connection;
 mod diagnostics;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
+mod intake;
 mod lifecycle;
 mod link;
 mod pins;

@@ -1,6 +1,7 @@
 //! Answers "why does my server fail in here?": runs it confined, under strace, and reads what was denied.
 
 mod advice;
+mod denials;
 mod handshake;
 mod trace;
 

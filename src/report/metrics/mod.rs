@@ -1,51 +1,41 @@
-//! Prometheus metrics, and the listener that serves them. Anyone who can connect may read them, so
+//! Prometheus metrics. Anyone who can connect may read them, so
 //! they name servers and rules, but no user, session or tool.
 
+mod listener;
+
 use std::collections::HashSet;
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::thread;
-use std::time::{Duration, Instant};
 
-use prometheus_client::encoding::text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Registry, Unit};
 
+use self::listener::Listener;
 use super::clipped;
 use super::statistics::{OTHER, status_name, verdict_name};
 use crate::event::{Entry, Event, Origin};
-use crate::threads::{Errand, lock};
+use crate::threads::lock;
 use crate::usage::{MICROS_EDGES, Usage};
 
 const MOST_SERVERS: usize = 256;
-const MOST_CLIENTS: usize = 8;
-const LONGEST_REQUEST: usize = 8192;
-const CLIENT_TIME: Duration = Duration::from_secs(5);
 
-type Label = (&'static str, &'static str);
-/// The server, and further labels.
-type Labels<const MORE: usize> = ([(&'static str, Arc<str>); 1], [Label; MORE]);
+type Server = [(&'static str, Arc<str>); 1];
+/// By server and one more label.
+type Counters = Family<(Server, [(&'static str, &'static str); 1]), Counter>;
 
 pub struct Metrics {
     wanted: AtomicBool,
     listener: Mutex<Result<Option<Listener>, String>>,
     registry: Arc<Registry>,
     servers: Mutex<HashSet<Arc<str>>>,
-    calls: Family<Labels<1>, Counter>,
-    findings: Family<Labels<1>, Counter>,
-    results: Family<Labels<1>, Counter>,
-    events: Family<Labels<1>, Counter>,
-    durations: Family<[(&'static str, Arc<str>); 1], Histogram>,
-}
-
-struct Listener {
-    address: SocketAddr,
-    socket: Arc<TcpListener>,
-    accepting: Errand,
+    calls: Counters,
+    findings: Counters,
+    results: Counters,
+    events: Counters,
+    durations: Family<Server, Histogram>,
 }
 
 impl Metrics {
@@ -83,7 +73,7 @@ impl Metrics {
             return;
         }
         let server = self.server(&entry.origin);
-        let count = |family: &Family<Labels<1>, Counter>, label| {
+        let count = |family: &Counters, label| {
             family.get_or_create(&(server.clone(), [label])).inc();
         };
         let kind = match &entry.event {
@@ -113,7 +103,7 @@ impl Metrics {
         }
     }
 
-    fn server(&self, origin: &Origin) -> [(&'static str, Arc<str>); 1] {
+    fn server(&self, origin: &Origin) -> Server {
         let name = origin.server.as_ref().map_or("", |name| clipped(name.as_str()));
         let mut servers = lock(&self.servers);
         let name = if servers.len() < MOST_SERVERS || servers.contains(name) { name } else { OTHER };
@@ -149,69 +139,4 @@ impl Metrics {
     pub fn problem(&self) -> Option<String> {
         lock(&self.listener).as_ref().err().cloned()
     }
-}
-
-impl Listener {
-    fn start(address: SocketAddr, registry: Arc<Registry>) -> io::Result<Self> {
-        let socket = Arc::new(TcpListener::bind(address)?);
-        let accepting = Errand::spawn("metrics", {
-            let socket = Arc::clone(&socket);
-            move || accept(&socket, &registry)
-        })?;
-        Ok(Self { address, socket, accepting })
-    }
-
-    fn stop(self) {
-        // On Linux this ends a blocked `accept`.
-        if rustix::net::shutdown(&self.socket, rustix::net::Shutdown::Read).is_ok() {
-            self.accepting.wait_until(Instant::now() + CLIENT_TIME);
-        }
-    }
-}
-
-fn accept(socket: &TcpListener, registry: &Arc<Registry>) {
-    let seats = Arc::new(());
-    for client in socket.incoming() {
-        match client {
-            Ok(client) if Arc::strong_count(&seats) <= MOST_CLIENTS => {
-                let (registry, seat) = (Arc::clone(registry), Arc::clone(&seats));
-                // Without a thread the client is turned away, and its failures are its own.
-                let _ = thread::Builder::new()
-                    .name("metrics".into())
-                    .spawn(move || (answer(client, &registry), drop(seat)));
-            }
-            Ok(_) => {}
-            Err(error) if error.kind() == ErrorKind::InvalidInput => return,
-            // Descriptors or memory have run out, for now.
-            Err(_) => thread::sleep(Duration::from_millis(100)),
-        }
-    }
-}
-
-fn answer(mut client: TcpStream, registry: &Registry) -> io::Result<()> {
-    let deadline = Instant::now() + CLIENT_TIME;
-    // A timeout of zero is an error, which ends the exchange.
-    let time_left = || Some(deadline.saturating_duration_since(Instant::now()));
-    let (mut request, mut length) = ([0; LONGEST_REQUEST], 0);
-    while memchr::memmem::find(&request[..length], b"\r\n\r\n").is_none() {
-        client.set_read_timeout(time_left())?;
-        match client.read(&mut request[length..])? {
-            0 => return Ok(()),
-            read => length += read,
-        }
-    }
-    let mut body = String::new();
-    let status = if request.starts_with(b"GET /metrics ") || request.starts_with(b"GET /metrics?") {
-        text::encode(&mut body, registry).map_err(io::Error::other)?;
-        "200 OK\r\nContent-Type: application/openmetrics-text; version=1.0.0; charset=utf-8"
-    } else {
-        "404 Not Found"
-    };
-    let response = format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}", body.len());
-    let mut unsent = response.as_bytes();
-    while !unsent.is_empty() {
-        client.set_write_timeout(time_left())?;
-        unsent = &unsent[client.write(unsent)?..];
-    }
-    Ok(())
 }
