@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
+
+use crate::sys::descriptor_path;
 
 const LONGEST_ADDRESS: usize = 107;
 
@@ -20,7 +21,7 @@ fn with_address<T>(path: &Path, action: impl FnOnce(PathBuf) -> io::Result<T>) -
     match (path.parent(), path.file_name()) {
         (Some(parent), Some(name)) if path.as_os_str().len() > LONGEST_ADDRESS => {
             let directory = File::open(parent)?;
-            action(Path::new(&format!("/proc/self/fd/{}", directory.as_raw_fd())).join(name))
+            action(descriptor_path(&directory).join(name))
         }
         _ => action(path.to_owned()),
     }

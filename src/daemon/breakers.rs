@@ -50,7 +50,7 @@ impl SharedBreakers {
         (state, now)
     }
 
-    pub fn refuse(&self, settings: &config::Breaker, caller: Caller) -> bool {
+    pub fn refuses(&self, settings: &config::Breaker, caller: Caller) -> bool {
         let (state, now) = self.now();
         #[cfg(test)]
         assert_ne!(caller.session, super::tests::PANICKING_SESSION);
@@ -116,6 +116,6 @@ mod tests {
             "strikes":[{"time":"2026-12-25T10:00:00Z","server":"shell","rule":"python.process"}],"struck":["shell"]}}}}}"#;
         std::fs::write(state.path().join("breakers.json"), stored).unwrap();
         let caller = Caller { user: 1000, session: "agent", server: "shell", local: true };
-        assert!(SharedBreakers::open(state.path()).unwrap().refuse(&config::Breaker::default(), caller));
+        assert!(SharedBreakers::open(state.path()).unwrap().refuses(&config::Breaker::default(), caller));
     }
 }

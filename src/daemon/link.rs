@@ -179,7 +179,7 @@ impl Host for Link<'_> {
     }
 
     fn breaker_is_open(&mut self) -> bool {
-        self.daemon.breakers.refuse(&self.policy.config.breaker, self.caller())
+        self.daemon.breakers.refuses(&self.policy.config.breaker, self.caller())
     }
 
     fn strike(&mut self, rule: &'static Rule) -> Option<Event> {

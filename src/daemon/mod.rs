@@ -46,8 +46,6 @@ pub enum DaemonError {
     Audit(#[from] AuditError),
     #[error(transparent)]
     Store(#[from] store::StoreError),
-    #[error("{0}")]
-    Reports(String),
     #[error("{}: {source}", path.display())]
     Path { path: PathBuf, source: io::Error },
     #[error(transparent)]
@@ -90,7 +88,7 @@ impl Daemon {
             breakers: breakers::SharedBreakers::open(state)?,
             pins: pins::PinStore::new(state),
             log: Log::open(state, &policy.config.audit)?,
-            reports: Reports::start(state, &policy.config).map_err(|error| DaemonError::Reports(error.to_string()))?,
+            reports: Reports::start(state, &policy.config)?,
             policy: Mutex::new(Arc::new(policy)),
             registry: registry::Registry::default(),
             quotas: quota::Quotas::default(),

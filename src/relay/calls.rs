@@ -9,8 +9,8 @@ use super::from_client::Waiting;
 use super::requests::{Open, Purpose, RecordedCall};
 use super::{Host, Relay};
 use crate::event::{Approval, Call, Event, Status};
-use crate::inspect::Tool;
 use crate::inspect::verdict::{Decision, Verdict};
+use crate::inspect::{ANSWER, Tool};
 use crate::mcp::{Message, Object};
 use crate::rules::Rule;
 use crate::rules::call::{BREAKER_OPEN, TOOL_CHANGED};
@@ -211,7 +211,7 @@ impl<H: Host> Relay<H> {
 
 /// The tool that a message calls, or else what kind of message it is.
 pub fn subject(message: &Message) -> &str {
-    tool_name(message).or(Some(message.method())).filter(|name| !name.is_empty()).unwrap_or(crate::inspect::ANSWER)
+    tool_name(message).or(Some(message.method())).filter(|name| !name.is_empty()).unwrap_or(ANSWER)
 }
 
 fn why_not(approval: Approval) -> &'static str {

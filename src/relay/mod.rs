@@ -22,7 +22,7 @@ use crate::event::{Entry, Event, Origin, Status};
 use crate::inspect::Inspector;
 use crate::inspect::sensitive::{Masked, Scanner};
 use crate::inspect::workspace::{Resolver, Root};
-use crate::mcp::{Code, Frame, Message, Unreadable};
+use crate::mcp::{Code, Frame, Id, Message, Unreadable};
 use crate::pins::Standing;
 use crate::rules::Rule;
 use crate::usage::Usage;
@@ -172,6 +172,11 @@ impl<H: Host> Relay<H> {
         self.held.wake();
     }
 
+    /// Why the relay serves no more requests, if it has stopped.
+    pub fn abandoned(&self) -> Option<&Masked> {
+        self.abandoned.as_ref()
+    }
+
     fn fail_open_requests(&mut self, reason: &Masked) {
         for (id, open) in self.requests.close_all() {
             self.fail(&id, reason);
@@ -179,7 +184,7 @@ impl<H: Host> Relay<H> {
         }
     }
 
-    fn fail(&mut self, id: &crate::mcp::Id, reason: &Masked) {
+    fn fail(&mut self, id: &Id, reason: &Masked) {
         self.outbox.to_client(&Message::failure(Some(id), Code::Internal, &format!("mcpmoat: {reason}")));
     }
 

@@ -166,9 +166,4 @@ impl<H: Host> Relay<H> {
     fn give_up_restart(&mut self) {
         self.abandon("the server did not take up the session again after the roots changed".into());
     }
-
-    /// Why the relay serves no more requests, if it has stopped.
-    pub fn abandoned(&self) -> Option<&crate::inspect::sensitive::Masked> {
-        self.abandoned.as_ref()
-    }
 }

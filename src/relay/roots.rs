@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{Host, Relay};
-use crate::mcp::{Id, Message};
+use crate::inspect::workspace::Root;
+use crate::mcp::{Id, Message, Object};
 
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 
@@ -126,7 +127,7 @@ impl<H: Host> Relay<H> {
     }
 
     fn effective_roots(&self) -> Value {
-        let uri = |root: &crate::inspect::workspace::Root| Url::from_file_path(&root.path).ok();
+        let uri = |root: &Root| Url::from_file_path(&root.path).ok();
         self.settings
             .roots
             .iter()
@@ -135,7 +136,7 @@ impl<H: Host> Relay<H> {
     }
 }
 
-pub fn input_responses(message: &mut Message) -> Option<&mut crate::mcp::Object> {
+pub fn input_responses(message: &mut Message) -> Option<&mut Object> {
     message.params_mut()?.get_mut("inputResponses")?.as_object_mut()
 }
 

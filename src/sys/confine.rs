@@ -14,7 +14,7 @@ pub fn landlock_abi() -> nix::Result<u8> {
     Errno::result(version).map(|version| u8::try_from(version).unwrap_or(u8::MAX))
 }
 
-/// Makes a mount read-only, with every mount beneath it.
+/// With `recursive`, every mount beneath it becomes read-only too.
 pub fn make_read_only(mount: impl AsFd, recursive: bool) -> io::Result<()> {
     let change = libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };
     let flags = c_long::from(libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 });

@@ -53,14 +53,14 @@ pub struct Selection {
 
 impl Command {
     pub fn run(self) -> Outcome {
-        let (locations, caller) = (Locations::find()?, Caller::current(config::home_directory()?));
+        let (locations, home) = (Locations::find()?, config::home_directory()?);
+        let (places, caller) = (Places::of(&home), Caller::current(home));
         let (goal, selection, config) = match self {
             // With a config that does not load, no wrapped server would start.
             Self::Wrap { monitor, selection } => (Goal::Wrap { monitor }, selection, Config::load(&locations)?),
             Self::Unwrap(selection) => (Goal::Unwrap, selection, Config::default()),
         };
         let host = Host { binary: binary(&caller)?, caller, config, locations };
-        let places = Places::of(&config::home_directory()?);
         let named = selection.files.iter().map(|file| path::absolute(file).map(|path| places.identify(path)));
         let mut files = named.collect::<Result<Vec<_>, _>>()?;
         if files.is_empty() {

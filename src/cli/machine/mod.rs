@@ -4,7 +4,6 @@ mod checks;
 mod doctor;
 #[cfg(test)]
 mod manual;
-pub mod usage;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

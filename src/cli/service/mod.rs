@@ -3,6 +3,7 @@
 mod breaker;
 mod config;
 mod pins;
+mod resources;
 mod status;
 
 use std::process::ExitCode;

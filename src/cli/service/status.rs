@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use crate::cli::machine::usage::Usage;
+use super::resources::Resources;
 use crate::cli::output::{self, BAD, BOLD, DIM, NOTABLE, inert, local_time};
 use crate::cli::{Outcome, users};
 use crate::config::{Locations, Mode, Network};
@@ -23,7 +23,7 @@ pub fn run(json: bool) -> Outcome {
 fn with_usage(status: &Status) -> serde_json::Result<serde_json::Value> {
     let mut json = serde_json::to_value(status)?;
     for (index, server) in status.servers.iter().enumerate() {
-        json["servers"][index]["usage"] = serde_json::to_value(Usage::of(server))?;
+        json["servers"][index]["usage"] = serde_json::to_value(Resources::of(server))?;
     }
     Ok(json)
 }
@@ -79,7 +79,7 @@ fn show_server(out: &mut impl Write, server: &ServerStatus) -> io::Result<()> {
     if let Some(unit) = &server.unit {
         row(out, "unit", unit)?;
     }
-    if let Some(usage) = Usage::of(server) {
+    if let Some(usage) = Resources::of(server) {
         row(out, "usage", &usage.to_string())?;
     }
     sandbox.gaps.iter().try_for_each(|gap| writeln!(out, "{NOTABLE}gap     {NOTABLE:#}  {}", inert(gap)))

@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, poll};
 use serde_json::{Value, json};
 
+use crate::inspect::sensitive::mask_credentials;
+
 /// A fetcher may have to download the server first, and tracing slows it down.
 const PATIENCE: Duration = Duration::from_secs(120);
 const FAREWELL_MILLIS: u16 = 2000;
@@ -126,5 +128,5 @@ impl Conversation {
 
 /// Masked before it is cut, as half a credential would not be recognized.
 fn quote(text: &str) -> String {
-    crate::inspect::sensitive::mask_credentials(text).chars().take(LONGEST_QUOTE).collect()
+    mask_credentials(text).chars().take(LONGEST_QUOTE).collect()
 }

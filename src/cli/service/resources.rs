@@ -12,7 +12,7 @@ use crate::launcher::cgroup_of;
 /// Read from the cgroup, since systemd also reports limits that it could not set. A figure is absent
 /// if its controller is, and a limit also if there is none.
 #[derive(Debug, Serialize)]
-pub struct Usage {
+pub struct Resources {
     memory: Option<u64>,
     memory_max: Option<u64>,
     tasks: Option<u64>,
@@ -22,7 +22,7 @@ pub struct Usage {
     cpu_max: Option<u64>,
 }
 
-impl Usage {
+impl Resources {
     pub fn of(server: &ServerStatus) -> Option<Self> {
         let unit = server.unit.as_deref()?;
         // The pid may be another process's by now.
@@ -44,7 +44,7 @@ impl Usage {
     }
 }
 
-impl fmt::Display for Usage {
+impl fmt::Display for Resources {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         fn of(limit: Option<impl fmt::Display>) -> String {
             limit.map(|limit| format!(" of {limit}")).unwrap_or_default()
@@ -69,7 +69,7 @@ mod tests {
         let cgroup = tempfile::tempdir().unwrap();
         let shown_with = |files: &[(&str, &str)]| {
             files.iter().for_each(|(name, text)| fs::write(cgroup.path().join(name), text).unwrap());
-            Usage::in_cgroup(cgroup.path()).map(|usage| usage.to_string())
+            Resources::in_cgroup(cgroup.path()).map(|usage| usage.to_string())
         };
         assert_eq!(shown_with(&[]), None);
         assert_eq!(shown_with(&[("cpu.stat", "usage_usec 1250000\nuser_usec 9\n")]).unwrap(), "CPU 1.2 s");
