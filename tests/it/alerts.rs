@@ -95,7 +95,7 @@ fn all_endpoints(receivers: &[Receiver; 6]) -> String {
 fn trip(scratch: &Scratch, session: &str) {
     let mut client = scratch.scripted("tools").connect(Era::Legacy, &["--session", session]);
     for _ in 0..3 {
-        assert!(is_refusal(&client.call("run_python", json!({ "code": "eval(input())" }))));
+        strike(&mut client);
     }
 }
 

@@ -2,11 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Client, Era, Scratch, is_refusal, text_of};
-
-fn strike(client: &mut Client) {
-    assert!(text_of(&client.call("run_python", json!({ "code": "eval(input())" }))).contains("rule python."));
-}
+use crate::support::{Client, Era, Scratch, is_refusal, strike, text_of};
 
 fn is_cut_off(client: &mut Client) -> bool {
     let reply = client.call("echo", json!({ "text": "harmless" }));

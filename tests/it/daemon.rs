@@ -5,14 +5,9 @@ use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use serde_json::{Value, json};
 
-use crate::support::{Client, Era, Scratch, is_refusal, stderr_of, text_of, wait_until};
-
-fn daemon_pid(scratch: &Scratch) -> Pid {
-    Pid::from_raw(scratch.status()["pid"].as_i64().unwrap().try_into().unwrap())
-}
+use crate::support::{Client, Era, Scratch, is_refusal, pid_of, stderr_of, text_of, wait_until};
 
 fn exchange(scratch: &Scratch, bytes: &[u8]) -> Value {
     let mut socket = UnixStream::connect(scratch.home.join("state/daemon.sock")).unwrap();
@@ -60,7 +55,7 @@ fn a_daemon_that_was_killed_is_replaced() {
     let scratch = Scratch::new("");
     let server = scratch.scripted("server");
     let mut client = server.connect(Era::Legacy, &[]);
-    kill(daemon_pid(&scratch), Signal::SIGKILL).unwrap();
+    kill(pid_of(&scratch.status()), Signal::SIGKILL).unwrap();
     assert!(!client.exit_status().success());
     assert!(client.stderr().contains("daemon"), "{}", client.stderr());
     assert!(!is_refusal(&server.connect(Era::Legacy, &[]).call("echo", json!({}))));
@@ -99,7 +94,7 @@ fn a_reload_reaches_live_connections_and_a_bad_config_changes_nothing() {
     assert!(is_refusal(&client.call("echo", json!({}))));
 
     scratch.configure("");
-    kill(daemon_pid(&scratch), Signal::SIGHUP).unwrap();
+    kill(pid_of(&scratch.status()), Signal::SIGHUP).unwrap();
     wait_until("the signal has reloaded", || !is_refusal(&client.call("echo", json!({}))));
     assert_eq!(scratch.records("reload").len(), 2);
 }

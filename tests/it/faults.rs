@@ -16,18 +16,12 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 use rustix::process::{Resource, Rlimit, prlimit};
 use serde_json::{Value, json};
 
-use crate::support::{Client, Era, Receiver, Scratch, Scripted, is_refusal, planted_key, skip, text_of, wait_until};
+use crate::support::{
+    Client, Era, Receiver, Scratch, Scripted, is_refusal, pid_of, planted_key, skip, strike, text_of, wait_until,
+};
 
 const ROUNDS: usize = 12;
 const BURST: usize = 60;
-
-fn pid_of(process: &Value) -> Pid {
-    Pid::from_raw(process["pid"].as_i64().unwrap().try_into().unwrap())
-}
-
-fn strike(client: &mut Client) {
-    assert!(text_of(&client.call("run_python", json!({ "code": "eval(input())" }))).contains("rule python."));
-}
 
 fn serves(client: &mut Client) -> bool {
     !is_refusal(&client.call("echo", json!({ "text": "harmless" })))

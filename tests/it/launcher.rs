@@ -8,11 +8,12 @@ use std::path::Path;
 use std::process::{Command, Output, Stdio};
 
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use rustix::fs::{FlockOperation, OFlags, fcntl_getfl, flock};
 use serde_json::{Value, json};
 
-use crate::support::{Client, Era, Scratch, is_refusal, planted_key, skip, stderr_of, stdout_of, text_of, wait_until};
+use crate::support::{
+    Client, Era, Scratch, is_refusal, peek, pid_of, planted_key, skip, stderr_of, stdout_of, text_of, wait_until,
+};
 
 const PING: &str = "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\"}\n";
 
@@ -25,10 +26,6 @@ fn shell(scratch: &Scratch, flags: &[&str], script: &str) -> Command {
 
 fn said(mut command: Command) -> String {
     stderr_of(&command.output().unwrap())
-}
-
-fn peek(client: &mut Client, path: &Path) -> Value {
-    client.call("act", json!({ "steps": [{ "peek": hex::encode(path.to_str().unwrap()) }] }))
 }
 
 /// A server whose whole tree holds a lock on a file, and ignores the end of its input.
@@ -95,12 +92,12 @@ fn whatever_ends_first_no_process_is_left() {
         for signal in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGKILL] {
             let (mut client, is_gone) = holding_a_lock(&scratch, "trap 'exit 42' TERM INT HUP");
             assert!(!is_gone());
-            kill(Pid::from_raw(client.process.id().cast_signed()), signal).unwrap();
+            kill(client.pid(), signal).unwrap();
             assert_eq!(client.exit_status().code(), (signal != Signal::SIGKILL).then_some(42));
             wait_until("the tree is gone", is_gone);
         }
         let (mut client, is_gone) = holding_a_lock(&scratch, "true");
-        kill(Pid::from_raw(scratch.status()["pid"].as_i64().unwrap().try_into().unwrap()), Signal::SIGKILL).unwrap();
+        kill(pid_of(&scratch.status()), Signal::SIGKILL).unwrap();
         assert!(client.exit_status().code() == Some(1) && is_gone());
         assert_eq!(client.stderr(), "mcpmoat: the daemon has gone\n");
     }

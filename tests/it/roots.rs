@@ -4,11 +4,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Era, Scratch, is_refusal, text_of};
+use crate::support::{Client, Era, Scratch, is_refusal, peek, text_of};
 
-/// A read that the path gate does not see, so that the kernel alone decides.
 fn server_reads(client: &mut Client, file: &Path) -> bool {
-    !is_refusal(&client.call("act", json!({ "steps": [{ "peek": hex::encode(file.to_str().unwrap()) }] })))
+    !is_refusal(&peek(client, file))
 }
 
 fn root_names(answer: &Value) -> Vec<&str> {

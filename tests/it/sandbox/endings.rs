@@ -11,7 +11,7 @@ use nix::unistd::Pid;
 use serde_json::json;
 
 use super::both_ways;
-use crate::support::{Client, Era, Scratch, wait_until};
+use crate::support::{Client, Era, Scratch, pid_of, wait_until};
 
 /// A server behind two shells, with a descendant that left its session and ignores polite signals.
 fn start_with_stray(scratch: &Scratch) -> Client {
@@ -54,13 +54,9 @@ fn entries(folder: &Path) -> BTreeSet<PathBuf> {
         .collect()
 }
 
-fn launcher(client: &Client) -> Pid {
-    Pid::from_raw(client.process.id() as i32)
-}
-
 fn signal_first(name: &str, client: &Client, signal: Signal) {
     let is_named = |process: &Pid| living(*process).is_some_and(|(found, _)| found == name);
-    kill(family(launcher(client)).into_iter().find(is_named).unwrap(), signal).unwrap();
+    kill(family(client.pid()).into_iter().find(is_named).unwrap(), signal).unwrap();
 }
 
 fn nothing_is_left_after(ways: impl Iterator<Item = bool>, end: fn(&Scratch, &mut Client)) {
@@ -70,7 +66,7 @@ fn nothing_is_left_after(ways: impl Iterator<Item = bool>, end: fn(&Scratch, &mu
         fs::create_dir_all(scratch.root.join(".git/hooks")).unwrap();
         let before = entries(&scratch.root);
         let mut client = start_with_stray(&scratch);
-        let started = family(launcher(&client));
+        let started = family(client.pid());
         assert!(started.len() >= 6, "{started:?}");
         assert_eq!(entries(&scratch.root), before);
 
@@ -94,14 +90,13 @@ fn the_server_exits() {
 #[test]
 fn the_servers_wrapper_is_killed() {
     nothing_is_left_after(both_ways(), |scratch, _| {
-        let server = scratch.status()["servers"][0]["pid"].as_i64().unwrap();
-        kill(Pid::from_raw(server as i32), Signal::SIGKILL).unwrap();
+        kill(pid_of(&scratch.status()["servers"][0]), Signal::SIGKILL).unwrap();
     });
 }
 
 #[test]
 fn run_is_terminated() {
-    nothing_is_left_after(both_ways(), |_, client| kill(launcher(client), Signal::SIGTERM).unwrap());
+    nothing_is_left_after(both_ways(), |_, client| kill(client.pid(), Signal::SIGTERM).unwrap());
 }
 
 #[test]

@@ -3,13 +3,15 @@
 mod client;
 mod receiver;
 mod scratch;
+mod scripted;
 
 use std::thread;
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Era, is_refusal, text_of};
 pub use receiver::{Answer, Posted, Receiver, free_address, http_client};
-pub use scratch::{Running, Scratch, Scripted, stderr_of, stdout_of};
+pub use scratch::{Running, Scratch, pid_of, stderr_of, stdout_of};
+pub use scripted::{Scripted, peek, strike};
 
 /// Only a test that fails waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);

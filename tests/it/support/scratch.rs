@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 
+use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Client, Era, wait_until};
+use super::wait_until;
 
 pub struct Scratch {
     pub base: PathBuf,
@@ -87,15 +88,6 @@ impl Scratch {
     pub fn records(&self, kind: &str) -> Vec<Value> {
         self.json(&["log", "--kind", kind])
     }
-
-    /// `tests/servers/scripted.py`, to be run under this name.
-    pub fn scripted(&self, name: &str) -> Scripted<'_> {
-        let folder = self.base.join("servers").join(name);
-        fs::create_dir_all(&folder).unwrap();
-        fs::write(folder.join("scripted.py"), include_str!("../../servers/scripted.py")).unwrap();
-        fs::write(folder.join("received.jsonl"), "").unwrap();
-        Scripted { scratch: self, name: name.to_owned(), folder }
-    }
 }
 
 impl Drop for Scratch {
@@ -114,63 +106,9 @@ impl Drop for Running {
     }
 }
 
-pub struct Scripted<'scratch> {
-    scratch: &'scratch Scratch,
-    name: String,
-    pub folder: PathBuf,
-}
-
-impl Scripted<'_> {
-    pub fn script(&self, script: &Value) -> &Self {
-        fs::write(self.folder.join("script.json"), script.to_string()).unwrap();
-        self
-    }
-
-    /// The server's own command.
-    pub fn words(&self) -> [String; 3] {
-        let shown = |path: &Path| path.to_str().unwrap().to_owned();
-        ["python3".to_owned(), shown(&self.folder.join("scripted.py")), shown(&self.folder)]
-    }
-
-    /// `mcpmoat run` with these flags, up to and including the `--`.
-    pub fn run(&self, flags: &[&str]) -> Command {
-        let mut command = self.scratch.command();
-        command.args(["run", "--name", &self.name, "--write"]).arg(&self.folder).args(flags).arg("--");
-        command
-    }
-
-    pub fn command(&self, flags: &[&str]) -> Command {
-        let mut command = self.run(flags);
-        command.args(self.words());
-        command
-    }
-
-    /// A client that declares no capabilities, past its handshake.
-    pub fn connect(&self, era: Era, flags: &[&str]) -> Client {
-        Client::start(self.command(flags), era).initialized()
-    }
-
-    /// The whole messages that have reached the server.
-    pub fn received(&self) -> Vec<Value> {
-        let text = fs::read_to_string(self.folder.join("received.jsonl")).unwrap();
-        text.split_inclusive('\n')
-            .filter(|line| line.ends_with('\n'))
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect()
-    }
-
-    /// The `params` of the messages with this method that have reached the server.
-    pub fn received_params(&self, method: &str) -> Vec<Value> {
-        self.received()
-            .into_iter()
-            .filter(|message| message["method"] == method)
-            .map(|message| message["params"].clone())
-            .collect()
-    }
-
-    pub fn calls(&self) -> Vec<Value> {
-        self.received_params("tools/call")
-    }
+/// Of the daemon or a server, as `status` shows it.
+pub fn pid_of(process: &Value) -> Pid {
+    Pid::from_raw(process["pid"].as_i64().unwrap().try_into().unwrap())
 }
 
 pub fn stdout_of(output: &Output) -> String {
