@@ -146,11 +146,11 @@ impl<H: Host> Relay<H> {
     }
 
     fn reject_from_server(&mut self, Unreadable { fault, id, has_method }: Unreadable) {
-        let text = format!("mcpmoat did not forward the server's message: {fault}");
+        let text = format!("did not forward the server's message: {fault}");
         self.host.say(&text);
         self.record_server_fault(Event::Malformed { reason: Masked::of(&format!("from the server: {fault}")) });
         let Some(id) = id else { return };
-        let failure = Message::failure(Some(&id), Code::Internal, &text);
+        let failure = Message::failure(Some(&id), Code::Internal, &format!("mcpmoat {text}"));
         if has_method { self.outbox.to_server(&failure) } else { self.server_answered(&id, failure, 0) }
     }
 }

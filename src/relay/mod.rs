@@ -44,7 +44,7 @@ pub trait Host: Resolver {
     fn compare_pins(&mut self, tools: &[(&str, &serde_json::Value)]) -> Result<Vec<Standing>, Masked>;
     /// Whether these roots of the client's need another sandbox than the server has.
     fn plan_roots(&mut self, uris: Vec<String>) -> bool;
-    /// Shows a line on the caller's stderr, with its credentials masked.
+    /// Shows a line on the caller's stderr, after the program's name and with its credentials masked.
     fn say(&mut self, line: &str);
 }
 

@@ -125,7 +125,7 @@ impl<H: Host> Relay<H> {
 
     pub(super) fn expire_listing(&mut self) {
         if self.tools.listing.take_if(|listing| listing.deadline <= self.now).is_some() {
-            self.host.say("mcpmoat: the server did not list its tools in time");
+            self.host.say("the server did not list its tools in time");
             self.tools.forget();
             self.end_listing();
         }
@@ -162,9 +162,8 @@ impl<H: Host> Relay<H> {
             };
             if cleaned {
                 let tool = self.label(&name);
-                self.host.say(&format!(
-                    "mcpmoat: the definition of the tool {tool} holds invisible characters or terminal escapes"
-                ));
+                self.host
+                    .say(&format!("the definition of the tool {tool} holds invisible characters or terminal escapes"));
                 self.record_server_fault(Event::Cleaned { tool });
             }
         }
@@ -178,7 +177,7 @@ impl<H: Host> Relay<H> {
         let tools: Vec<_> =
             definitions.iter().filter_map(|definition| Some((name_of(definition)?, definition))).collect();
         let standings = self.host.compare_pins(&tools).unwrap_or_else(|reason| {
-            self.host.say(&format!("mcpmoat: the tools' pins could not be checked: {reason}"));
+            self.host.say(&format!("the tools' pins could not be checked: {reason}"));
             self.tools.stale = true;
             vec![Standing::StillChanged; tools.len()]
         });
@@ -191,8 +190,7 @@ impl<H: Host> Relay<H> {
             }
             if standing == Standing::NewlyChanged {
                 let tool = self.label(name);
-                self.host
-                    .say(&format!("mcpmoat: the definition of the tool {tool} has changed; see `mcpmoat pins diff`"));
+                self.host.say(&format!("the definition of the tool {tool} has changed; see `mcpmoat pins diff`"));
                 self.outbox.record(self.entry(Event::Changed { tool, withheld: self.withholds(name) }));
             }
         }

@@ -34,6 +34,18 @@ fn a_change_between_runs_is_recorded_once_and_a_new_tool_is_none() {
 }
 
 #[test]
+fn a_change_is_said_on_stderr() {
+    let scratch = Scratch::new("");
+    let server = scratch.scripted("server");
+    listed(&mut serving(&server, &[("add", "Adds.")]), "name");
+    let mut client = serving(&server, &[("add", "Subtracts.")]);
+    listed(&mut client, "name");
+    client.finish();
+    let said = client.stderr();
+    assert!(said.lines().any(|line| line.starts_with("mcpmoat: the definition of the tool add")), "{said}");
+}
+
+#[test]
 fn an_enforced_pin_withholds_the_tool_until_the_change_is_accepted() {
     let scratch = Scratch::new("defaults.pins = 'enforce'");
     let server = scratch.scripted("server");
