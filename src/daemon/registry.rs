@@ -13,10 +13,13 @@ use crate::threads::lock;
 /// A session outlives its connections, and so does its memory of placeholders.
 const REMEMBERED_SESSIONS: usize = 4096;
 
+/// Its user and its name.
+type Session = (u32, String);
+
 #[derive(Default)]
 pub struct Registry {
     live: Mutex<Vec<Arc<Live>>>,
-    sessions: Mutex<VecDeque<((u32, String), Arc<Placeholders>)>>,
+    sessions: Mutex<VecDeque<(Session, Arc<Placeholders>)>>,
 }
 
 pub struct Live {

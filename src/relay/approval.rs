@@ -121,7 +121,7 @@ impl<H: Host> Relay<H> {
     pub(super) fn ask_for_approval(&mut self, call: Message, size: usize, decision: Decision) {
         let Some(id) = call.request_id() else { return };
         let (token, form) = (self.tokens.issue(), self.form(&call, &decision));
-        self.outbox.to_client(&match call.era() {
+        self.outbox.send_to_client(&match call.era() {
             Era::Legacy => Message::request(&token.clone().into(), "elicitation/create", form),
             Era::Stateless => Message::input_required(id, &token, "elicitation/create", form),
         });
@@ -189,7 +189,7 @@ impl<H: Host> Relay<H> {
         let Some((question, asked)) = self.approvals.asked.extract_if(|_, asked| asked.keeps_open(id)).next() else {
             return false;
         };
-        self.outbox.to_client(&Message::cancellation(&question));
+        self.outbox.send_to_client(&Message::cancellation(&question));
         self.record_refusal(&asked.call, asked.decision, Some(Approval::Unanswered));
         true
     }
@@ -200,7 +200,7 @@ impl<H: Host> Relay<H> {
             self.approvals.asked.extract_if(|_, asked| hopeless || asked.deadline <= self.now).collect();
         for (question, Asked { call, decision, .. }) in expired {
             if call.era() == Era::Legacy {
-                self.outbox.to_client(&Message::cancellation(&question));
+                self.outbox.send_to_client(&Message::cancellation(&question));
                 self.refuse(&call, decision, Some(Approval::Unanswered));
             } else {
                 self.record_refusal(&call, decision, Some(Approval::Unanswered));

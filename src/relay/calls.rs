@@ -71,7 +71,7 @@ impl<H: Host> Relay<H> {
     pub(super) fn judge_other(&mut self, mut message: Message) {
         let decision = self.inspect(&mut message, None);
         if decision.reasons.is_empty() && decision.verdict == Verdict::Allow {
-            self.outbox.to_server(&message);
+            self.outbox.send_to_server(&message);
             return self.follow(message, None, None);
         }
         let approval = (decision.needs_approval() && !self.settings.monitor).then_some(Approval::Unsupported);

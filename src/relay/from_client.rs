@@ -155,7 +155,7 @@ impl<H: Host> Relay<H> {
         if has_method || !self.client_answered(Message::failure(id.as_ref(), Code::Internal, &text)) {
             let code = if fault == Fault::NotJson { Code::Parse } else { Code::InvalidRequest };
             let id = id.filter(|id| !self.is_in_use(id));
-            self.outbox.to_client(&Message::failure(id.as_ref(), code, &text));
+            self.outbox.send_to_client(&Message::failure(id.as_ref(), code, &text));
         }
         self.record_later(Event::Malformed { reason: Masked::of(&format!("from the client: {fault}")) });
     }

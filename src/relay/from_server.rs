@@ -47,13 +47,13 @@ impl<H: Host> Relay<H> {
             self.settings.inspector.toward_client(&mut question.body, None).refusal
         };
         if let Some(refusal) = refusal {
-            return self.outbox.to_server(&Message::failure(Some(id), Code::Internal, refusal.as_str()));
+            return self.outbox.send_to_server(&Message::failure(Some(id), Code::Internal, refusal.as_str()));
         }
         let shown = self.questions.open(id, || self.tokens.issue().into());
         if shown != *id {
             question.body["id"] = shown.value().clone();
         }
-        self.outbox.to_client(&question);
+        self.outbox.send_to_client(&question);
     }
 
     fn server_notified(&mut self, mut notice: Message) {
@@ -98,7 +98,7 @@ impl<H: Host> Relay<H> {
             {
                 add_note(result, note);
             }
-            self.outbox.to_client(&reply);
+            self.outbox.send_to_client(&reply);
             if reply.result().is_some_and(|result| result.get("isError") != Some(&Value::Bool(true))) {
                 Status::Ok
             } else {
@@ -123,7 +123,7 @@ impl<H: Host> Relay<H> {
 
     fn screen_and_forward(&mut self, mut message: Message) {
         if self.settings.inspector.toward_client(&mut message.body, None).refusal.is_none() {
-            self.outbox.to_client(&message);
+            self.outbox.send_to_client(&message);
         }
     }
 
@@ -151,7 +151,7 @@ impl<H: Host> Relay<H> {
         self.record_server_fault(Event::Malformed { reason: Masked::of(&format!("from the server: {fault}")) });
         let Some(id) = id else { return };
         let failure = Message::failure(Some(&id), Code::Internal, &format!("mcpmoat {text}"));
-        if has_method { self.outbox.to_server(&failure) } else { self.server_answered(&id, failure, 0) }
+        if has_method { self.outbox.send_to_server(&failure) } else { self.server_answered(&id, failure, 0) }
     }
 }
 

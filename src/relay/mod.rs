@@ -157,7 +157,11 @@ impl<H: Host> Relay<H> {
     pub fn end_of_client(&mut self) {
         self.client_ended = true;
         for id in self.questions.close_all() {
-            self.outbox.to_server(&Message::failure(Some(&id), Code::Internal, "mcpmoat: the client has disconnected"));
+            self.outbox.send_to_server(&Message::failure(
+                Some(&id),
+                Code::Internal,
+                "mcpmoat: the client has disconnected",
+            ));
         }
     }
 
@@ -185,7 +189,7 @@ impl<H: Host> Relay<H> {
     }
 
     fn fail(&mut self, id: &Id, reason: &Masked) {
-        self.outbox.to_client(&Message::failure(Some(id), Code::Internal, &format!("mcpmoat: {reason}")));
+        self.outbox.send_to_client(&Message::failure(Some(id), Code::Internal, &format!("mcpmoat: {reason}")));
     }
 
     fn in_flight(&self) -> usize {

@@ -25,11 +25,11 @@ struct Unrecorded {
 }
 
 impl Outbox {
-    pub fn to_client(&mut self, message: &Message) {
+    pub fn send_to_client(&mut self, message: &Message) {
         message.write_to(&mut self.to_client);
     }
 
-    pub fn to_server(&mut self, message: &Message) {
+    pub fn send_to_server(&mut self, message: &Message) {
         message.write_to(&mut self.to_server);
     }
 
@@ -39,7 +39,7 @@ impl Outbox {
 
     pub fn record_and_forward(&mut self, entry: Entry, message: &Message) {
         let start = self.to_server.len();
-        self.to_server(message);
+        self.send_to_server(message);
         self.unrecorded.push(Unrecorded {
             entry: self.entries.len(),
             bytes: start..self.to_server.len(),
@@ -52,9 +52,9 @@ impl Outbox {
     /// Tells whoever waits for a message of the client's that it will not come.
     pub fn refuse(&mut self, kind: &Kind, is_tool_call: bool, text: &str) {
         match kind {
-            Kind::Request(id) if is_tool_call => self.to_client(&Message::tool_failure(id, text)),
-            Kind::Request(id) => self.to_client(&Message::failure(Some(id), Code::InvalidParams, text)),
-            Kind::Response(id) => self.to_server(&Message::failure(id.as_ref(), Code::Internal, text)),
+            Kind::Request(id) if is_tool_call => self.send_to_client(&Message::tool_failure(id, text)),
+            Kind::Request(id) => self.send_to_client(&Message::failure(Some(id), Code::InvalidParams, text)),
+            Kind::Response(id) => self.send_to_server(&Message::failure(id.as_ref(), Code::Internal, text)),
             Kind::Notification => {}
         }
     }

@@ -99,7 +99,7 @@ impl<H: Host> Relay<H> {
             {
                 self.fail_open_requests(&"the server was restarted, because the roots changed".into());
                 for id in self.questions.orphan_all() {
-                    self.outbox.to_client(&Message::cancellation(&id));
+                    self.outbox.send_to_client(&Message::cancellation(&id));
                 }
                 self.tools.forget_listing();
                 self.roots.forget_deferred();
@@ -131,7 +131,7 @@ impl<H: Host> Relay<H> {
             self.give_up_restart();
             return true;
         }
-        self.outbox.to_server(&Message::notification("notifications/initialized", json!({})));
+        self.outbox.send_to_server(&Message::notification("notifications/initialized", json!({})));
         if let Some(params) = self.handshake.log_level.clone() {
             self.replay("logging/setLevel", params);
         }
@@ -145,14 +145,14 @@ impl<H: Host> Relay<H> {
     /// The reply matches no request of the client's, and so is dropped.
     fn replay(&mut self, method: &str, params: Value) -> Id {
         let id = self.tokens.issue().into();
-        self.outbox.to_server(&Message::request(&id, method, params));
+        self.outbox.send_to_server(&Message::request(&id, method, params));
         id
     }
 
     fn resume(&mut self) {
         self.handshake.repeated_acknowledgements = self.requests.listeners().count();
         // Under their own ids, which the notices that follow must carry.
-        self.requests.listeners().for_each(|request| self.outbox.to_server(request));
+        self.requests.listeners().for_each(|request| self.outbox.send_to_server(request));
         self.run();
         let outdated = std::mem::take(&mut self.handshake.outdated);
         self.want_restart(outdated);

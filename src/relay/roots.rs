@@ -42,7 +42,7 @@ impl<H: Host> Relay<H> {
     pub(super) fn request_roots(&mut self) {
         if self.settings.follows_client_roots && self.handshake.capabilities["roots"].is_object() {
             let id = self.tokens.issue().into();
-            self.outbox.to_client(&Message::request(&id, "roots/list", json!({})));
+            self.outbox.send_to_client(&Message::request(&id, "roots/list", json!({})));
             self.roots.request = Some(id);
             self.roots.awaited_until = Some(self.now + ANSWER_TIME);
         }
@@ -81,7 +81,7 @@ impl<H: Host> Relay<H> {
             return false;
         };
         let token = self.tokens.named("roots");
-        self.outbox.to_client(&Message::input_required(id, &token, "roots/list", json!({})));
+        self.outbox.send_to_client(&Message::input_required(id, &token, "roots/list", json!({})));
         true
     }
 
@@ -103,7 +103,7 @@ impl<H: Host> Relay<H> {
         if self.roots.are_awaited() && self.roots.deferred.len() < self.settings.limits.calls_in_flight {
             return self.roots.deferred.push(id);
         }
-        self.outbox.to_server(&Message::success(&id, json!({ "roots": self.effective_roots() })));
+        self.outbox.send_to_server(&Message::success(&id, json!({ "roots": self.effective_roots() })));
     }
 
     /// Empties a stateless client's answers to the server's questions about roots, so that inspection

@@ -100,7 +100,7 @@ impl<H: Host> Relay<H> {
 
     fn request_page(&mut self, params: Value, pages: usize, deadline: Instant) {
         let id = self.tokens.issue().into();
-        self.outbox.to_server(&Message::request(&id, "tools/list", params.clone()));
+        self.outbox.send_to_server(&Message::request(&id, "tools/list", params.clone()));
         self.tools.listing = Some(Listing { id, params, pages, deadline });
     }
 
@@ -203,7 +203,7 @@ impl<H: Host> Relay<H> {
             self.tools.known.keys().any(differs) || (enforces_pins(before) && !self.tools.changed.is_empty());
         self.tools.stale |= before.pins != self.settings.pins || !self.tools.changed.is_empty();
         if list_changed && self.handshake.is_complete() {
-            self.outbox.to_client(&Message::notification("notifications/tools/list_changed", json!({})));
+            self.outbox.send_to_client(&Message::notification("notifications/tools/list_changed", json!({})));
         }
     }
 
