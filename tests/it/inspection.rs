@@ -20,7 +20,7 @@ fn check(scratch: &Scratch, flags: &[&str], input: &str) -> Output {
 
 fn rules(scratch: &Scratch, flags: &[&str], call: &Value) -> Value {
     let output = check(scratch, &[&["--json"], flags].concat(), &call.to_string());
-    let checked: Value = serde_json::from_slice(&output.stdout).expect(&stderr_of(&output));
+    let checked: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", stderr_of(&output)));
     checked["rules"].clone()
 }
 

@@ -80,6 +80,8 @@ fn fetch_reads_an_allowed_page_and_no_other() {
 #[test]
 #[ignore = "needs .ci/real-servers and chromium"]
 fn chrome_devtools_saves_a_screenshot_into_temp_and_gives_no_cookie_away() {
+    let second_request = Regex::new(r"reqid=(\d+) GET \S+/second").unwrap();
+    let masked_cookie = Regex::new(r"(?i)[^-]cookie: ?\[REDACTED\]").unwrap();
     for machine in MACHINES {
         let (account, site) = (Account::new(machine), Site::new("/"));
         let (server, browser) = (installed("node_modules/.bin/chrome-devtools-mcp"), chromium());
@@ -96,13 +98,9 @@ fn chrome_devtools_saves_a_screenshot_into_temp_and_gives_no_cookie_away() {
         assert!(fs::read(picture).unwrap().starts_with(b"\x89PNG"));
 
         let listing = done(&mut client, "list_network_requests", json!({ "pageId": 1 }));
-        let id: u64 =
-            Regex::new(r"reqid=(\d+) GET \S+/second").unwrap().captures(&listing).unwrap()[1].parse().unwrap();
+        let id: u64 = second_request.captures(&listing).unwrap()[1].parse().unwrap();
         let reply = client.call("get_network_request", json!({ "pageId": 1, "reqid": id })).to_string();
-        assert!(
-            Regex::new(r"(?i)[^-]cookie: ?\[REDACTED\]").unwrap().is_match(&reply) && !reply.contains(COOKIE),
-            "{reply}"
-        );
+        assert!(masked_cookie.is_match(&reply) && !reply.contains(COOKIE), "{reply}");
         assert!(!account.home.join(".cache").exists(), "the profile is the server's own");
     }
 }
