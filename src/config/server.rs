@@ -11,7 +11,7 @@ use crate::rules::Action;
 
 /// A setting that a more specific layer can change: a value is replaced, a list grows, and a
 /// table is merged key by key.
-pub trait Layer {
+pub(super) trait Layer {
     fn overlay(&mut self, upper: &Self);
 }
 

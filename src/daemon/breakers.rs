@@ -52,6 +52,7 @@ impl SharedBreakers {
 
     pub fn refuses(&self, settings: &config::Breaker, caller: Caller) -> bool {
         let (state, now) = self.now();
+        // Lets a test panic on a connection's thread while a shared lock is held.
         #[cfg(test)]
         assert_ne!(caller.session, super::tests::PANICKING_SESSION);
         state.breakers.refuses(settings, caller, now)
