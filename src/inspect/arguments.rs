@@ -1,20 +1,23 @@
 //! Walks a client's values to every depth, and sends each string through the gates that its role calls for.
 
+use std::time::Instant;
+
 use serde_json::Value;
 
+use super::Surroundings;
 use super::code::{Language, is_credential_location};
 use super::edits::Edits;
 use super::embedded::{Allowance, TooComplex};
 use super::findings::Findings;
 use super::masking::{self, Handling};
 use super::paths::{self, PathGate};
-use super::programs::{self, CodeGate};
+use super::programs::{self, CodeGate, joined};
 use super::roles::{self, Access, Purpose, Usage};
 use super::schema::PlaceId;
 use super::sensitive::{Classes, Scan, Scanner, name_of_field, name_of_item};
 use super::tool::Input;
 use super::urls::{self, Target};
-use super::{Object, Surroundings};
+use crate::mcp::Object;
 use crate::rules::call;
 
 /// A shorter text is scanned again for the log, which is cheaper than remembering its scan.
@@ -28,6 +31,7 @@ pub struct Walk<'a> {
     pub paths: PathGate<'a>,
     pub code: CodeGate<'a>,
     pub allowance: Allowance,
+    pub deadline: Instant,
 }
 
 /// What a walk leaves to be done with the value that it borrowed.
@@ -57,6 +61,8 @@ pub struct Position<'v> {
     layers: u8,
     /// Nothing here is run or opened, so it is only masked.
     inert: bool,
+    /// A line of code that is checked with the lines around it.
+    is_line: bool,
 }
 
 impl<'v> Position<'v> {
@@ -65,15 +71,19 @@ impl<'v> Position<'v> {
     }
 
     pub fn url() -> Self {
-        Self { usage: Usage { purpose: Purpose::Url, access: Access::Read, settled: true }, ..Self::default() }
+        Self { usage: Usage { purpose: Purpose::Url, settled: true, ..Usage::default() }, ..Self::default() }
     }
 
     pub fn inert(name: &'v str) -> Self {
         Self { name: Some(name), inert: true, usage: Usage { settled: true, ..Usage::default() }, ..Self::default() }
     }
 
+    fn name_ends_with(&self, endings: &[&str]) -> bool {
+        self.name.is_some_and(|name| endings.iter().any(|ending| name.ends_with(ending)))
+    }
+
     fn with(self, purpose: Purpose) -> Self {
-        Self { usage: Usage { purpose, ..self.usage }, ..self }
+        Self { usage: Usage { purpose, may_be_code: false, ..self.usage }, ..self }
     }
 }
 
@@ -91,19 +101,42 @@ impl<'a> Walk<'a> {
                 let mut at = at;
                 if at.usage.purpose == Purpose::Code(Language::Shell) && programs::is_argv(items) {
                     self.code.check_command(None, value, &mut self.findings);
-                    // In `commands`, the first of several lines may be a single word.
-                    if !at.name.is_some_and(|name| name.ends_with("ands") || name.ends_with("cmds")) {
+                    // The first of several lines may be a single word too.
+                    if !at.name_ends_with(&["ands", "cmds", "cript", "cripts", "ines"]) {
                         at = at.with(Purpose::Arguments);
                     }
                 }
-                let place = self.input.outline().place(at.place);
-                for (index, item) in items.iter().enumerate() {
-                    let name = name_of_item(items, index).or(at.name);
-                    self.value(item, Position { place: place.item(index), name, ..at }, reading);
-                }
+                self.list(items, at, reading);
             }
             Value::Object(object) => self.object(object, at, reading),
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+    }
+
+    /// A list of code is the lines of one program, unless its name is a plural such as `scripts`. Shell commands
+    /// and SQL statements may be run either way.
+    fn list<'v>(&mut self, items: &'v [Value], at: Position<'v>, reading: &mut Reading<'v>)
+    where
+        'a: 'v,
+    {
+        let Usage { purpose, may_be_code, .. } = at.usage;
+        let is_code = may_be_code || matches!(purpose, Purpose::Code(_) | Purpose::AnyCode | Purpose::ForeignCode);
+        let is_plural = at.name_ends_with(&["s"]) && !at.name_ends_with(&["ines", "js"]);
+        let is_program =
+            is_code && (!is_plural || purpose == Purpose::Code(Language::Shell)) && items.iter().all(Value::is_string);
+        let is_line = is_program && !is_plural && purpose != Purpose::Code(Language::Sql);
+        let place = self.input.outline().place(at.place);
+        for (index, item) in items.iter().enumerate() {
+            let name = name_of_item(items, index).or(at.name);
+            self.value(item, Position { place: place.item(index), name, is_line, ..at }, reading);
+        }
+        if is_program {
+            let lines = || items.iter().filter_map(Value::as_str);
+            let (sent, masked) = (joined(lines()), joined(lines().map(|line| reading.edits.outcome(line))));
+            self.check_code(purpose, &sent, at);
+            if masked != sent {
+                self.check_code(purpose, &masked, at);
+            }
         }
     }
 
@@ -123,7 +156,7 @@ impl<'a> Walk<'a> {
             }
             let mark = self.findings.enter(key);
             let usage = match names_file {
-                true => Usage { purpose: Purpose::FileContent, settled: true, ..at.usage },
+                true => Usage { settled: true, ..at.with(Purpose::FileContent).usage },
                 false => self.usage(object, key, at),
             };
             if usage.purpose == Purpose::Arguments && !usage.settled {
@@ -132,7 +165,11 @@ impl<'a> Walk<'a> {
             let is_path = matches!(usage.purpose, Purpose::Path | Purpose::File | Purpose::Location);
             let directory = is_path.then(|| roles::stated_directory(object, key)).flatten().or(at.directory);
             let name = Some(name_of_field(object, key));
-            self.value(value, Position { place: place.field(key), usage, name, directory, ..at }, reading);
+            self.value(
+                value,
+                Position { place: place.field(key), usage, name, directory, is_line: false, ..at },
+                reading,
+            );
             self.findings.leave(mark);
         }
     }
@@ -154,7 +191,9 @@ impl<'a> Walk<'a> {
             None => roles::infer(key, schema, &|name| object.contains_key(name), traits),
         };
         let purpose = match (usage.purpose, parent.usage.purpose) {
-            _ if let Some(role) = role => return Usage { purpose: role.into(), settled: true, ..usage },
+            _ if let Some(role) = role => {
+                return Usage { purpose: role.into(), settled: true, may_be_code: false, ..usage };
+            }
             (Purpose::Code(_) | Purpose::AnyCode, _) => roles::in_stated_language(object, usage.purpose),
             (Purpose::Text, _)
                 if key == "stdin"
@@ -174,24 +213,26 @@ impl<'a> Walk<'a> {
         'a: 'v,
     {
         let purpose = self.purpose_of(original, at);
-        let writes = self.check_code(purpose, original);
+        let writes = self.check_code(purpose, original, at);
         let is_stored = writes || purpose == Purpose::FileContent;
         if is_stored || matches!(purpose, Purpose::Code(Language::Shell) | Purpose::Arguments) {
             self.surroundings.placeholders.guard(original, &mut self.findings);
         }
         let is_literal = is_stored || purpose == Purpose::Path;
         let handling = match self.surroundings.local {
-            true if is_literal || purpose == Purpose::Code(Language::Sql) => Handling::Keep,
+            true if is_literal || matches!(purpose, Purpose::Code(Language::Sql) | Purpose::Condition) => {
+                Handling::Keep
+            }
             false if is_literal => Handling::Refuse,
             _ => Handling::Mask,
         };
-        let scan = self.scanner.scan(original, at.name, Classes::ALL);
+        let scan = self.scanner.scan_until(original, at.name, Classes::ALL, Some(self.deadline));
         let mut edited = masking::toward_server(&scan, handling, &mut self.findings);
         if original.len() >= MIN_REUSED_BYTES {
             reading.scans.push(scan);
         }
         if let Some(masked) = &edited {
-            self.check_code(purpose, masked);
+            self.check_code(purpose, masked, at);
         }
         if matches!(purpose, Purpose::Text | Purpose::Path | Purpose::Location | Purpose::Elsewhere | Purpose::Url) {
             edited = self.embedded(original, edited, at, handling);
@@ -208,23 +249,28 @@ impl<'a> Walk<'a> {
     fn purpose_of(&self, text: &str, at: Position) -> Purpose {
         match at.usage.purpose {
             Purpose::File if text.len() <= paths::MAX_PATH_BYTES && !text.trim_end().contains('\n') => Purpose::Path,
+            Purpose::Location if at.usage.access == Access::Read && self.paths.is_route(text) => Purpose::Elsewhere,
             Purpose::Location if paths::is_spelled_as_path(text) => Purpose::Path,
             Purpose::Url if paths::after_file_scheme(text).is_some() => Purpose::Path,
             // A relative `url` is a page of the site; a `uri` without a scheme is a file.
             Purpose::Url if at.name.is_some_and(names_file_uri) && paths::is_spelled_as_path(text) => Purpose::Path,
             Purpose::Query if self.code.is_sql(text) => Purpose::Code(Language::Sql),
+            _ if at.usage.may_be_code && text.contains(' ') && self.code.is_sql(text) => Purpose::Code(Language::Sql),
             Purpose::File | Purpose::Query => Purpose::Text,
             purpose => purpose,
         }
     }
 
     /// Returns whether the text is SQL that writes.
-    fn check_code(&mut self, purpose: Purpose, text: &str) -> bool {
-        match purpose {
-            Purpose::Code(language) => self.code.check(Some(language), text, &mut self.findings),
-            Purpose::AnyCode => self.code.check(None, text, &mut self.findings),
-            _ => false,
+    fn check_code(&mut self, purpose: Purpose, text: &str, at: Position) -> bool {
+        // A doubtful list may also hold SQL statements, each of which shows itself.
+        if at.is_line && purpose != Purpose::Code(Language::Sql) {
+            return false;
         }
+        if at.usage.may_be_code {
+            self.code.check_doubtful(text, &mut self.findings);
+        }
+        self.code.check(purpose, text, &mut self.findings)
     }
 
     /// Returns the text to forward, if it is a path that starts with `~`.
@@ -238,7 +284,12 @@ impl<'a> Walk<'a> {
                 self.paths.claim(text, at.directory, at.usage.access, findings);
                 return self.paths.expanded(text);
             }
-            Purpose::Text | Purpose::Location | Purpose::Elsewhere | Purpose::Url | Purpose::AnyCode
+            Purpose::Text
+            | Purpose::Location
+            | Purpose::Elsewhere
+            | Purpose::Url
+            | Purpose::AnyCode
+            | Purpose::ForeignCode
                 if paths::is_stray_path(text) =>
             {
                 self.paths.claim(text, at.directory, Access::Read, findings);
@@ -253,7 +304,7 @@ impl<'a> Walk<'a> {
             }
             Purpose::Url => match urls::target(text) {
                 Target::File(uri) => self.paths.claim(&uri, None, at.usage.access, findings),
-                Target::Script(code) => _ = self.code.check(Some(Language::JavaScript), &code, findings),
+                Target::Script(code) => _ = self.code.check(Purpose::Code(Language::JavaScript), &code, findings),
                 Target::Network(host, port) => {
                     urls::judge(&host, port, self.surroundings.allow_hosts.as_deref(), findings)
                 }
@@ -284,7 +335,7 @@ impl<'a> Walk<'a> {
             return masked;
         }
         let written = parsed.to_string();
-        let scan = self.scanner.scan(&written, at.name, Classes::ALL);
+        let scan = self.scanner.scan_until(&written, at.name, Classes::ALL, Some(self.deadline));
         masking::toward_server(&scan, handling, &mut self.findings).or(Some(written))
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Object;
+use crate::mcp::Object;
 
 /// A peer hands these back or matches them, so an edit would break the conversation.
 const PROTOCOL_KEYS: [&str; 18] = [

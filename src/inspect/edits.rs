@@ -6,7 +6,7 @@ use std::mem;
 
 use serde_json::Value;
 
-use super::Object;
+use crate::mcp::Object;
 
 /// New text, by the address of the string, key or number that it replaces.
 #[derive(Default)]
@@ -19,6 +19,11 @@ impl Edits {
         if !old.is_empty() {
             self.0.insert(old.as_ptr(), new);
         }
+    }
+
+    /// What `old` is to become.
+    pub fn outcome<'t>(&'t self, old: &'t str) -> &'t str {
+        self.0.get(&old.as_ptr()).map_or(old, String::as_str)
     }
 
     /// Gives `copy` the replacement that its `original` got, if any.

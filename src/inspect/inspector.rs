@@ -23,8 +23,9 @@ use super::sensitive::{MaskedJson, Scanner};
 use super::tool::Input;
 use super::verdict::{Decision, Screened, Verdict, distinct_rules};
 use super::workspace::{Resolver, Workspace};
-use super::{Object, Tool, channels};
+use super::{Tool, channels};
 use crate::config::{Config, HostPattern, Limits, Server};
+use crate::mcp::Object;
 use crate::rules::{Action, Rule, call};
 
 /// What the config and the log call the client's answer to a server's request, which has no method.
@@ -188,6 +189,7 @@ impl Inspector {
             findings: Findings::new(policy),
             edits: Edits::default(),
             long_text: None,
+            deadline: self.settings.deadline(),
         };
         screen.read(message);
         let Screen { mut findings, mut edits, .. } = screen;
@@ -242,6 +244,7 @@ impl Settings {
             paths: PathGate::new(&self.surroundings.workspace),
             code: CodeGate { checker, max_bytes: self.limits.code_size.bytes(), deadline },
             allowance: Allowance::new(&self.limits),
+            deadline,
         }
     }
 

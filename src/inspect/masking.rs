@@ -1,11 +1,12 @@
 //! The masking gate: where a sensitive value is masked, kept or refused, and the guard on placeholders.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::findings::Findings;
 use super::sensitive::{Class, Kind, Scan, is_resident_id, placeholders_in};
-use crate::rules::{Action, sensitive};
+use crate::rules::{Action, call, sensitive};
+use crate::threads::lock;
 
 /// Parts of the names under which a JSON number is personal data. Under others only a resident ID shows itself.
 const PERSONAL_NUMBERS: [&str; 14] = [
@@ -31,7 +32,7 @@ pub struct Placeholders(Mutex<HashSet<String>>);
 
 impl Placeholders {
     fn handed(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub(super) fn remember(&self, kind: &Kind) {
@@ -61,7 +62,7 @@ pub enum Handling {
 
 /// The text to forward in place of the one that was scanned.
 pub fn toward_server(scan: &Scan, handling: Handling, findings: &mut Findings) -> Option<String> {
-    replace(scan, |kind| {
+    replace(finished(scan, findings)?, |kind| {
         let (policy, argument) = (findings.policy, &findings.argument);
         let (action, detail) = match policy.action(kind.rule, argument) {
             _ if kind.class == Class::Header => (Action::Off, None),
@@ -79,7 +80,7 @@ pub fn toward_server(scan: &Scan, handling: Handling, findings: &mut Findings) -
 
 /// The text to hand the client in place of the one that was scanned.
 pub fn toward_client(scan: &Scan, handed: Option<&Placeholders>, findings: &mut Findings) -> Option<String> {
-    replace(scan, |kind| {
+    replace(finished(scan, findings)?, |kind| {
         let action = match findings.policy.result_action(kind.rule) {
             // Nobody is asked about a result.
             Some(Action::Ask) => Action::Block,
@@ -93,6 +94,13 @@ pub fn toward_client(scan: &Scan, handed: Option<&Placeholders>, findings: &mut 
         findings.add_as(kind.rule, action, None);
         action
     })
+}
+
+fn finished<'s, 't>(scan: &'s Scan<'t>, findings: &mut Findings) -> Option<&'s Scan<'t>> {
+    if scan.is_cut_short {
+        findings.add_as(&call::LIMIT_TIME, Action::Block, None);
+    }
+    (!scan.is_cut_short).then_some(scan)
 }
 
 /// Asks for each kind's action once, however many values there are.

@@ -28,5 +28,3 @@ pub use definition::clean_definition;
 pub use inspector::{ANSWER, Inspector, Surroundings};
 pub use masking::Placeholders;
 pub use tool::Tool;
-
-type Object = serde_json::Map<String, serde_json::Value>;

@@ -19,6 +19,10 @@ pub const MAX_PATH_BYTES: usize = 4096;
 const MAX_NAME_BYTES: usize = 255;
 /// Of all the paths in a call, which the launcher gets in one message.
 const MAX_TOTAL_BYTES: usize = 4 << 20;
+/// Folders of a machine that are as common at the start of a route.
+const ROUTE_FOLDERS: [&str; 4] = ["/home", "/media", "/app", "/data"];
+/// Folders that mean nothing else, even alone.
+const SYSTEM_FOLDERS: [&str; 7] = ["/etc", "/root", "/usr", "/var", "/proc", "/sys", "/boot"];
 
 /// Collects a call's paths, so that one request resolves them all.
 pub struct PathGate<'a> {
@@ -38,6 +42,16 @@ impl<'a> PathGate<'a> {
     pub fn expanded(&self, text: &str) -> Option<String> {
         let rest = text.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
         Some(format!("{}{rest}", self.workspace.home.display()))
+    }
+
+    /// Whether a value that need not be a path is more likely a site's page, as `/home/about` is.
+    pub fn is_route(&self, text: &str) -> bool {
+        let Workspace { home, roots, .. } = self.workspace;
+        let path = Path::new(text);
+        ROUTE_FOLDERS.iter().any(|folder| path.starts_with(folder))
+            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_".contains(&byte))
+            && !path.starts_with(home)
+            && !roots.iter().any(|root| path.starts_with(&root.path))
     }
 
     /// A relative path starts from `directory`, if the call names one.
@@ -198,9 +212,15 @@ pub fn is_stray_path(text: &str) -> bool {
 /// Whether a value that may be many things is spelled like a path. `/` and `/home` could be routes.
 pub fn is_spelled_as_path(text: &str) -> bool {
     let absolute = text.starts_with('/') && text.trim_matches('/').contains('/');
-    (absolute || ["~/", "./", "../"].iter().any(|start| text.starts_with(start)))
+    // Words after a path make it a sentence or a command, while a folder's name may have spaces.
+    let ends_in_name = || text.rsplit('/').next().is_some_and(|last| !last.contains(' '));
+    (absolute
+        || SYSTEM_FOLDERS.contains(&text.trim_end_matches('/'))
+        || ["~/", "./", "../"].iter().any(|start| text.starts_with(start)))
         && text.len() <= MAX_PATH_BYTES
-        && !text.contains(char::is_whitespace)
+        && !text.contains(['\n', '\t'])
+        && !text.contains(" /")
+        && ends_in_name()
 }
 
 pub fn may_be_relative(text: &str) -> bool {

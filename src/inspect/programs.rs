@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::code::{Checker, Language, Options, Report};
 use super::findings::Findings;
+use super::roles::Purpose;
 use crate::rules::call;
 
 pub struct CodeGate<'a> {
@@ -15,12 +16,25 @@ pub struct CodeGate<'a> {
 }
 
 impl CodeGate<'_> {
-    /// Returns whether the code is SQL that writes.
-    pub fn check(&mut self, language: Option<Language>, text: &str, findings: &mut Findings) -> bool {
-        self.run(text.len(), findings, |checker, options| match language {
-            Some(language) => checker.check(language, text, options),
-            None => checker.check_unknown(text, options),
-        })
+    /// Checks a text as the code that its purpose says it is, if any. Returns whether it is SQL that writes.
+    pub fn check(&mut self, purpose: Purpose, text: &str, findings: &mut Findings) -> bool {
+        let check = match purpose {
+            Purpose::Code(language) => {
+                return self.run(text.len(), findings, |checker, options| checker.check(language, text, options));
+            }
+            Purpose::AnyCode => Checker::check_unknown,
+            Purpose::ForeignCode => Checker::check_foreign,
+            Purpose::Condition => Checker::check_condition,
+            _ => return false,
+        };
+        self.run(text.len(), findings, |checker, options| check(checker, text, options))
+    }
+
+    /// A long text of doubtful purpose is a document, and no reason for `limit.code-size`.
+    pub fn check_doubtful(&mut self, text: &str, findings: &mut Findings) {
+        if text.len() <= self.max_bytes {
+            self.run(text.len(), findings, |checker, options| checker.check_doubtful(text, options));
+        }
     }
 
     pub fn is_sql(&self, text: &str) -> bool {
@@ -40,7 +54,7 @@ impl CodeGate<'_> {
                 return;
             }
         };
-        self.check(Some(Language::Shell), &line, findings);
+        self.check(Purpose::Code(Language::Shell), &line, findings);
     }
 
     fn run(
@@ -61,6 +75,11 @@ impl CodeGate<'_> {
         }
         report.writes
     }
+}
+
+/// The program of which a list holds the lines, with their line ends as in a notebook, or without.
+pub fn joined<'t>(lines: impl Iterator<Item = &'t str>) -> String {
+    lines.flat_map(|line| [line, if line.ends_with('\n') { "" } else { "\n" }]).collect()
 }
 
 /// Whether a list is the words of one command, rather than several command lines.

@@ -9,7 +9,8 @@ use super::findings::Findings;
 use super::masking::{self, Placeholders};
 use super::schema::Fault;
 use super::sensitive::{Class, Classes, Scanner, is_telling_name, name_of_field, name_of_item, placeholders_in};
-use super::{Object, Tool, channels};
+use super::{Tool, channels};
+use crate::mcp::Object;
 use crate::rules::{Action, call};
 
 /// A shorter text is not worth remembering.
@@ -24,6 +25,7 @@ pub struct Screen<'a, 'v> {
     pub edits: Edits,
     /// The last long text that was scanned. Most results hold theirs again in `structuredContent`.
     pub long_text: Option<&'v str>,
+    pub deadline: Instant,
 }
 
 impl<'v> Screen<'_, 'v> {
@@ -61,7 +63,7 @@ impl<'v> Screen<'_, 'v> {
         {
             return self.edits.repeat(twin, text);
         }
-        let scan = self.scanner.scan(text, name, self.wanted);
+        let scan = self.scanner.scan_until(text, name, self.wanted, Some(self.deadline));
         if let Some(masked) = masking::toward_client(&scan, self.placeholders, &mut self.findings) {
             self.edits.replace(text, masked);
         }

@@ -38,7 +38,7 @@ pub fn target(text: &str) -> Target {
         Ok(url) => url,
         Err(_) => return Target::Other,
     };
-    if url.scheme() == "view-source" {
+    if matches!(url.scheme(), "view-source" | "jar") {
         let Ok(inner) = Url::parse(url.path()) else { return Target::Other };
         url = inner;
     }

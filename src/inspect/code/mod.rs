@@ -21,8 +21,11 @@ pub use locations::is_credential_location;
 use scan::Scan;
 
 use crate::rules::Rule;
+use crate::rules::code::{SHELL_ENVIRONMENT, SHELL_FETCHED_CODE, SHELL_SOCKET, SHELL_WIPE};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
+/// Most prose parses as shell, but none breaks these rules by chance.
+static UNMISTAKABLY_SHELL: [&Rule; 4] = [&SHELL_SOCKET, &SHELL_FETCHED_CODE, &SHELL_WIPE, &SHELL_ENVIRONMENT];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
@@ -56,6 +59,17 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// The text holds SQL that does more than read.
     pub writes: bool,
+}
+
+impl Report {
+    fn merge(&mut self, other: Self) {
+        self.writes |= other.writes;
+        for finding in other.findings {
+            if self.findings.iter().all(|known| known.rule != finding.rule) {
+                self.findings.push(finding);
+            }
+        }
+    }
 }
 
 /// Keeps parsers from one check to the next. Each is made on its first use.
@@ -98,14 +112,46 @@ impl Checker {
             readings.push((parses || scan.stopped(), scan.finish()));
         }
         for (_, report) in readings.into_iter().filter(|(plausible, _)| *plausible || !any_parses) {
-            merged.writes |= report.writes;
-            for finding in report.findings {
-                if merged.findings.iter().all(|known| known.rule != finding.rule) {
-                    merged.findings.push(finding);
-                }
+            merged.merge(report);
+        }
+        merged
+    }
+
+    /// Checks text that is more likely no code at all, as each language in which it has no syntax error.
+    pub fn check_doubtful(&mut self, text: &str, options: &Options) -> Report {
+        let text = text.trim_start_matches(BYTE_ORDER_MARK);
+        let may_call = text.contains('(') || text.contains("import ");
+        let may_be_command = text.contains(['/', '~', '|']) && text.contains(' ');
+        let languages =
+            [(Language::Python, may_call), (Language::JavaScript, may_call), (Language::Shell, may_be_command)];
+        let mut merged = Report::default();
+        for (language, _) in languages.into_iter().filter(|(_, is_possible)| *is_possible) {
+            let mut scan = Scan::new(&mut self.parsers, text, options);
+            (scan.guessing, scan.doubting) = (true, true);
+            if scan.check(language, text) {
+                let mut report = scan.finish();
+                report.findings.retain(|it| language != Language::Shell || UNMISTAKABLY_SHELL.contains(&it.rule));
+                merged.merge(report);
             }
         }
         merged
+    }
+
+    /// Checks code that is said to be in a language without a grammar here, such as Ruby. That may be untrue.
+    pub fn check_foreign(&mut self, text: &str, options: &Options) -> Report {
+        let mut scan = Scan::new(&mut self.parsers, text, options);
+        scan.guessing = true;
+        shell::check_foreign(&mut scan, text);
+        let mut report = scan.finish();
+        report.merge(self.check_doubtful(text, options));
+        report
+    }
+
+    /// Checks a piece of SQL that a server puts after `WHERE`.
+    pub fn check_condition(&mut self, text: &str, options: &Options) -> Report {
+        let mut scan = Scan::new(&mut self.parsers, text, options);
+        scan.follow(Language::Sql, &format!("SELECT 1 WHERE {text}"), 0);
+        scan.finish()
     }
 
     /// Whether the text itself shows that it is SQL, and not prose that starts with one of its words.

@@ -22,6 +22,8 @@ pub struct Scan<'a> {
     pub options: &'a Options,
     /// Nothing says that the text is in the language that it is being read as.
     pub guessing: bool,
+    /// A text with a syntax error is no code, so it need not be read to its end.
+    pub doubting: bool,
     /// A single line of a text with syntax errors is being read, without its context.
     pub recovering: bool,
     pub writes: bool,
@@ -44,6 +46,7 @@ impl<'a> Scan<'a> {
         Self {
             options,
             guessing: false,
+            doubting: false,
             recovering: false,
             writes: false,
             depth: 0,
@@ -107,7 +110,7 @@ impl<'a> Scan<'a> {
             return None;
         }
         self.parsers
-            .parse(grammar, text, &mut self.reading, self.options.deadline)
+            .parse(grammar, text, &mut self.reading, self.options.deadline, !self.doubting || self.nesting > 0)
             .map_err(|limit| self.stop(limit, 0))
             .ok()
     }
@@ -115,7 +118,7 @@ impl<'a> Scan<'a> {
     /// Reads each line that a syntax error touches on its own: the real interpreter may accept what the grammar
     /// does not, or run the lines before the error.
     pub fn recover(&mut self, language: Language, tree: &Tree) {
-        if self.recovering {
+        if self.recovering || (self.doubting && !self.is_nested()) {
             return;
         }
         self.recovering = true;

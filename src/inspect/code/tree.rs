@@ -58,18 +58,19 @@ pub struct Parsers([Option<Loaded>; 5]);
 
 impl Parsers {
     /// Fails with the limit that the text met. `allowance` is how many bytes the parser may yet read: on some texts,
-    /// a grammar looks ahead to the end from every token.
+    /// a grammar looks ahead to the end from every token. Without `past_errors`, a syntax error counts as a limit.
     pub fn parse<'s>(
         &mut self,
         grammar: Grammar,
         text: &'s str,
         allowance: &mut usize,
         deadline: Instant,
+        past_errors: bool,
     ) -> Result<Tree<'s>, &'static Rule> {
         let loaded = self.0[grammar as usize].get_or_insert_with(|| Loaded::new(&LANGUAGES[grammar as usize]));
         let left = Cell::new(*allowance);
-        let mut within_limits = |_: &ParseState| {
-            if left.get() == 0 || Instant::now() > deadline {
+        let mut within_limits = |state: &ParseState| {
+            if left.get() == 0 || (state.has_error() && !past_errors) || Instant::now() > deadline {
                 ControlFlow::Break(())
             } else {
                 ControlFlow::Continue(())

@@ -14,7 +14,7 @@ const DESCRIBED_AS_NOT_LOCAL: Vocabulary = "route endpoint api url xpath jsonpat
 const ENDS: Vocabulary = "source sources src destination dest dst target targets from to";
 const LOCATIONS: Vocabulary = "input inputs output outputs out location workspace repo repository project database db \
     config template image images attachment attachments document archive resource notebook pdf csv video audio cert \
-    certificate include glob dump mount socket";
+    certificate include glob dump mount socket log dataset";
 const OUTPUTS: Vocabulary = "output out outdir outfile destination dest dst save export";
 const INPUTS: Vocabulary = "source sources src from input template attachment attachments image cwd";
 
@@ -38,12 +38,16 @@ pub(super) const PROGRAMS: [&str; 6] = ["command", "cmd", "program", "executable
 pub(super) const ARGUMENT_LISTS: Vocabulary = "args arguments argv params parameters";
 const QUERIES: Vocabulary = "query queries statement statements stmt q";
 /// Where a tool that runs code takes it, if no argument is named for it.
-const BODIES: Vocabulary = "source src input text content body cell cells line lines payload";
+const BODIES: Vocabulary = "source src input text content body cell cells line lines payload keys";
+/// Names that some tools give to code, and more to something else.
+const STEPS: Vocabulary = "transform transformation mapper reducer condition filter logic migration up down";
+const SOURCES: Vocabulary = "source src cell cells";
 const CODE_FIELDS: [&str; 8] = ["code", "script", "command", "cmd", "query", "sql", "expression", "function"];
+const TABLE_FIELDS: [&str; 3] = ["table", "table_name", "tableName"];
 pub(super) const LANGUAGE_FIELDS: [&str; 6] = ["language", "lang", "runtime", "interpreter", "kernel", "shell"];
 
 const CONTENTS: Vocabulary = "content contents patch diff replacement";
-const TEXTS: Vocabulary = "text string str data body source lines code edit search replace";
+const TEXTS: Vocabulary = "text string str data body source lines code edit search replace old new";
 /// What comes before `code` when it is saved, where `transform_code` is run.
 const STORED_CODE: Vocabulary = "new old source file updated original replacement search";
 const PATH_FIELDS: [&str; 8] =
@@ -70,7 +74,9 @@ pub fn infer(name: &str, schema: &Place, has_sibling: &dyn Fn(&str) -> bool, too
         .or_else(|| field.as_file_content())
         .or_else(|| field.as_code())
         .or_else(|| field.as_location());
-    Usage { purpose: purpose.unwrap_or_default(), access: field.access(), settled: false }
+    let purpose = purpose.unwrap_or_default();
+    let may_be_code = matches!(purpose, Purpose::Text | Purpose::Location | Purpose::Query) && field.may_be_code();
+    Usage { purpose, access: field.access(), settled: false, may_be_code }
 }
 
 struct Field<'a> {
@@ -120,10 +126,11 @@ impl Field<'_> {
         }
         let hosted = (self.beside(&["owner"]) && self.beside(&["repo"])) || self.beside(&["bucket", "domain"]);
         let request = self.beside(&["method"]) && self.beside(&["headers", "body", "query", "params"]);
+        let json_patch = self.beside(&["op"]) && self.beside(&["value", "from"]) && !self.tool.handles_files;
         let described = self.description.opens_with(8, DESCRIBED_AS_NOT_LOCAL)
             && (self.description.has("remote") || !self.description.has(FILES));
         self.name.qualified_by(NOT_LOCAL)
-            || (self.name.is("path paths") && (self.tool.remote || hosted || request || described))
+            || (self.name.is("path paths") && (self.tool.remote || hosted || request || json_patch || described))
     }
 
     fn as_url(&self) -> Option<Purpose> {
@@ -155,6 +162,9 @@ impl Field<'_> {
             () if tool.quotes_all => None,
             () if lists_arguments && self.beside(&PROGRAMS) => Some(Purpose::Arguments),
             () if named("sql ddl") => Some(Purpose::Code(Language::Sql)),
+            () if name.has("where") && (name.ends_with("clause") || self.beside(&TABLE_FIELDS)) => {
+                Some(Purpose::Condition)
+            }
             () if name.is("python py javascript js typescript bash sh shell") => known,
             () if named(QUERIES) && name.language().is_none() => Some(self.as_query(language)),
             () if named(QUERIES) => known,
@@ -183,6 +193,15 @@ impl Field<'_> {
             }
             () => None,
         }
+    }
+
+    fn may_be_code(&self) -> bool {
+        let (name, tool) = (&self.name, self.tool);
+        let is_named = name.ends_with(STEPS)
+            || (name.ends_with(SOURCES) && tool.access != Access::Write)
+            || (name.is(BODIES) && tool.runs_code && !self.beside(&CODE_FIELDS));
+        let is_described = self.description.language().is_some() && self.description.has("expression snippet");
+        (is_named || is_described) && !tool.reads_code && !tool.quotes_all
     }
 
     /// As in "A Python expression over the row" or "The command to run".

@@ -9,9 +9,9 @@ use field::{ARGUMENT_LISTS, LANGUAGE_FIELDS, PROGRAMS};
 pub use traits::Traits;
 use words::{Vocabulary, Words, knows};
 
-use super::Object;
 use super::code::Language;
 use crate::config::Role;
+use crate::mcp::Object;
 
 /// A role, or what is known of one until the value is seen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,6 +26,10 @@ pub enum Purpose {
     Url,
     Code(Language),
     AnyCode,
+    /// In a language that has no grammar here.
+    ForeignCode,
+    /// What follows SQL's `WHERE`.
+    Condition,
     /// SQL if the text shows it.
     Query,
     /// The arguments of a command that a sibling names.
@@ -52,6 +56,8 @@ pub struct Usage {
     pub access: Access,
     /// The purpose also holds for every field below, whatever its name.
     pub settled: bool,
+    /// Beside its purpose, a value that parses as code is checked as that.
+    pub may_be_code: bool,
 }
 
 impl From<Role> for Purpose {
@@ -72,10 +78,12 @@ impl From<Role> for Purpose {
 /// The purpose of code in an object, given that a sibling such as `language` may say what it is written in.
 pub fn in_stated_language(object: &Object, inferred: Purpose) -> Purpose {
     let Some(stated) = LANGUAGE_FIELDS.iter().find_map(|key| object.get(*key)?.as_str()) else { return inferred };
+    const FOREIGN: Vocabulary = "ruby perl php r lua julia go golang rust c cpp csharp java kotlin scala swift";
     let words = Words::of_prose(stated);
     let language = if words.is("node") { Some(Language::JavaScript) } else { words.language() };
     match language.map(Purpose::Code) {
         Some(stated) if stated == inferred || inferred == Purpose::AnyCode => stated,
+        None if inferred == Purpose::AnyCode && words.is(FOREIGN) => Purpose::ForeignCode,
         None => inferred,
         // The two disagree, and the server may go by either.
         Some(_) => Purpose::AnyCode,

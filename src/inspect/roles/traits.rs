@@ -4,13 +4,13 @@ use super::Access;
 use super::words::{Vocabulary, Words};
 use crate::inspect::code::Language;
 
-const RUNS: Vocabulary = "run exec execute eval evaluate repl interpreter interpret spawn shell terminal";
+const RUNS: Vocabulary = "run exec execute eval evaluate repl interpreter interpret spawn shell terminal tmux";
 const CALCULATES: Vocabulary = "calculator calculate calc";
 const WRITES: Vocabulary = "write edit editor create save append update patch replace insert mkdir touch modify \
     overwrite chmod copy cp put push apply";
 const MOVES: Vocabulary = "move rename mv delete remove rm rmdir unlink trash";
-const READS_CODE: Vocabulary = "lint review highlight prettify format explain search find share";
-const FILES: Vocabulary = "file files directory directories folder folders dir fs filesystem notebook mv cp copy";
+const READS_CODE: Vocabulary = "lint review highlight prettify format explain search find share mermaid plantuml latex";
+const FILES: Vocabulary = "file files directory directories folder folders dir fs filesystem notebook ls mv cp copy";
 const REMOTE: Vocabulary = "api http rest request ssh sftp ftp remote dropbox drive gdrive bucket cookie cookies \
     container pod vault route";
 const DATABASE: Vocabulary = "db database table";
@@ -56,7 +56,9 @@ impl Traits {
             language: name.language().or_else(|| description.language()),
             access,
             runs_code,
-            names_code: name.is(RUNS) || name.is(CALCULATES) || name.has("code script command cmd expression snippet"),
+            names_code: name.is(RUNS)
+                || name.is(CALCULATES)
+                || name.has("code script command cmd expression snippet cell"),
             reads_code: !runs_code && name.has(READS_CODE),
             quotes_all: false,
             handles_files: name.has(FILES) || description.opens_with(8, FILES),

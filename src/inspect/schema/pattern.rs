@@ -7,7 +7,7 @@ use jsonschema::paths::Location;
 use jsonschema::{Keyword, PatternOptions, ValidationError, ValidationOptions, Validator};
 use serde_json::{Value, json};
 
-use crate::inspect::Object;
+use crate::mcp::Object;
 
 const MAX_BACKTRACKS: usize = 100_000;
 

@@ -12,6 +12,7 @@ mod scan;
 mod tests;
 
 use std::ops::Range;
+use std::time::Instant;
 
 use regex::Regex;
 
@@ -41,8 +42,21 @@ impl Scanner {
 
     /// Finds the values of the wanted classes. `name` is that of the argument or field that holds the text.
     pub fn scan<'a>(&'a self, text: &'a str, name: Option<&str>, wanted: Classes) -> Scan<'a> {
+        self.scan_until(text, name, wanted, None)
+    }
+
+    /// As [`Self::scan`], but cut short at the deadline.
+    pub fn scan_until<'a>(
+        &'a self,
+        text: &'a str,
+        name: Option<&str>,
+        wanted: Classes,
+        deadline: Option<Instant>,
+    ) -> Scan<'a> {
         let plain = Plain::new(text);
-        let mut values = detect::values(&plain, name, wanted);
+        let Some(mut values) = detect::values(&plain, name, wanted, deadline) else {
+            return Scan::cut_short(text, wanted);
+        };
         for (regex, kind) in self.patterns.iter().filter(|(_, kind)| wanted.contains(kind.class)) {
             values.extend(matches(regex, plain.as_str()).map(|range| Found { range, kind }));
         }

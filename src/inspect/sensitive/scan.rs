@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use super::kinds::SECRET;
 use super::{Class, Classes, Kind};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,13 +19,19 @@ pub struct Scan<'a> {
     pub(super) wanted: Classes,
     /// Ordered by start, the outer before the inner. Values may overlap.
     values: Vec<Found<'a>>,
+    /// The time ran out. The whole text then counts as one secret, so that none of it reaches the log.
+    pub is_cut_short: bool,
 }
 
 impl<'a> Scan<'a> {
     pub(super) fn new(text: &'a str, wanted: Classes, mut values: Vec<Found<'a>>) -> Self {
         values.sort_by_key(|found| (found.range.start, Reverse(found.range.end), found.kind.class != Class::Header));
         values.dedup();
-        Self { text, wanted, values }
+        Self { text, wanted, values, is_cut_short: false }
+    }
+
+    pub(super) fn cut_short(text: &'a str, wanted: Classes) -> Self {
+        Self { text, wanted, values: vec![Found { range: 0..text.len(), kind: &SECRET }], is_cut_short: true }
     }
 
     /// The values in order. One that overlaps an earlier one is merged into it.

@@ -273,6 +273,7 @@ fn input_past_a_limit_is_refused() {
     assert_eq!(Scene::new("").rules("t", json!({ "a": deep })), ["limit.complexity"]);
     let mut hurried = Scene::new("limits.inspection_time = '0s'");
     assert_eq!(hurried.rules("run_python", json!({ "code": "x = 1" })), ["limit.time"]);
+    assert_eq!(hurried.rules("t", json!({ "a": "sk-".repeat(1000) })), ["limit.time"]);
 }
 
 #[test]

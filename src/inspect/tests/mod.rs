@@ -16,9 +16,10 @@ use tempfile::TempDir;
 use super::sensitive::Scanner;
 use super::verdict::Decision;
 use super::workspace::{Resolution, Resolver, Root, Workspace};
-use super::{Inspector, Object, Surroundings, Tool};
+use super::{Inspector, Surroundings, Tool};
 use crate::config::Config;
 use crate::launcher::resolve::resolve;
+use crate::mcp::Object;
 
 const PHONE: &str = "13812345678";
 

@@ -205,6 +205,12 @@ impl Walk<'_, '_> {
                 !matches!(node.parent().child("operator").map_or("", Node::kind), "||" | "??" | "&&")
             }
             ("unary_expression", _) => true,
+            // Vue's props and test matchers name `Function` as a type.
+            ("pair", "value") => name == "Function" && node.parent().child("key").is_some_and(|it| it.text() == "type"),
+            ("arguments", _) => {
+                let method = node.parent().parent().child("function").and_then(|callee| callee.child("property"));
+                name == "Function" && method.is_some_and(|method| method.text() == "toBeInstanceOf")
+            }
             ("member_expression", "object") => {
                 node.parent().child("property").is_some_and(|p| matches!(p.text(), "prototype" | "name"))
             }

@@ -162,6 +162,8 @@ fn written_path<'v>(function: &str, receiver: &'v Value, arguments: &'v [Value])
     let is_writing_mode = |mode: &str| mode.len() < 4 && mode.contains(['w', 'a', '+']);
     match function {
         "write_text" | "write_bytes" => Some(receiver),
+        "chmod" | "unlink" | "truncate" if receiver.as_text().is_some() => Some(receiver),
+        "chmod" | "unlink" | "truncate" => arguments.first(),
         "open" if arguments.iter().filter_map(Value::as_constant).any(is_writing_mode) => {
             if receiver.as_text().is_some() { Some(receiver) } else { arguments.first() }
         }

@@ -80,6 +80,7 @@ impl Walk<'_, '_> {
             Role::Wrapper(own) => self.wrapper(call, own),
             Role::Runner if lists("run exec", arguments.first()) => self.run(arguments.after(1), input),
             Role::Runner if arguments.first().starts_with("shell.") => Word::new(":"),
+            Role::Container | Role::Other if arguments.first() == "completion" => Word::new(":"),
             Role::Container => self.container(call),
             Role::Xargs => self.xargs(call),
             Role::Find => self.find(arguments.words),
@@ -92,6 +93,10 @@ impl Walk<'_, '_> {
                 // To awk, a backtick is plain text.
                 self.foreign_code(&arguments.first().replace('`', ""));
                 self.filtered(call)
+            }
+            Role::Sed => {
+                self.sed(call);
+                self.change_files(call)
             }
             Role::Transfer => self.transfer(call),
             Role::Socket => self.socket(call),
@@ -164,6 +169,11 @@ impl Walk<'_, '_> {
             self.report(&SHELL_PRIVILEGE);
         }
         let Some(exec) = arguments.words.iter().position(|word| word.text == "exec") else {
+            // The options of `run` are too many to tell where its command starts, but a shell shows itself.
+            let is_script = |pair: &[Word]| program_of(pair[0].base_name()).role == Role::Shell && pair[1].text == "-c";
+            if let Some(shell) = arguments.words.windows(2).position(is_script) {
+                self.run(&arguments.words[shell..], call.input);
+            }
             return self.filtered(call);
         };
         let rest = &arguments.words[exec + 1..];
@@ -252,7 +262,8 @@ impl Walk<'_, '_> {
 
     fn printf(&mut self, arguments: &Arguments) -> Word {
         let (format, mut values) = (unescape(arguments.first()), arguments.after(1).iter());
-        let mut output = Word { text: String::new(), origin: origin_of(&arguments.operands) };
+        let origin = origin_of(&arguments.operands) | disguise_of(arguments.first());
+        let mut output = Word { text: String::new(), origin };
         // The format is used again until the values run out.
         while self.scan.spend(format.len() + 1) {
             let mut pieces = format.split('%');
@@ -281,9 +292,21 @@ fn echo(words: &[Word]) -> Word {
     let (options, words) =
         words.split_at(words.iter().take_while(|word| lists("-n -e -E -ne -en", &word.text)).count());
     let has = |letter| options.iter().any(|option| option.text.contains(letter));
-    let line = Word::join(words, " ");
-    let text = if has('e') { unescape(&line.text) } else { line.text.as_str().into() };
-    line.with(text + if has('n') { "" } else { "\n" })
+    let mut line = Word::join(words, " ");
+    if has('e') {
+        line = Word { text: unescape(&line.text).into(), origin: line.origin | disguise_of(&line.text) };
+    }
+    line.text.push_str(if has('n') { "" } else { "\n" });
+    line
+}
+
+/// Honest text has numeric escapes only for what can't be typed, such as the start of a colour.
+fn disguise_of(text: &str) -> Origin {
+    let hides_letter = |(at, _)| {
+        let escape = &text[at..text.floor_char_boundary(at + 4)];
+        escape[1..].starts_with(['x', '1']) && unescape(escape).starts_with(|c: char| c.is_ascii_alphabetic())
+    };
+    if text.match_indices('\\').any(hides_letter) { Origin::ESCAPED } else { Origin::NONE }
 }
 
 /// Puts what `find` or `xargs` has come upon in place of a marker.

@@ -85,6 +85,7 @@ impl Walk<'_, '_> {
         let is_blind = |option: &str| match option {
             "-i" => KEY_USERS.has(call.name),
             "-e" | "-g" | "--regexp" | "--expression" => is_search,
+            "--kubeconfig" => lists("kubectl helm oc", call.name),
             "-m" | "-S" | "-G" => call.name == "git",
             _ => PATTERN_OPTIONS.has(option),
         };

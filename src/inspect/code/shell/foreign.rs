@@ -15,6 +15,7 @@ impl Walk<'_, '_> {
         let mut rest = code;
         while let Some(start) = rest.find(|c| is_in_name(c) || QUOTES.contains(&c)).filter(|_| self.scan.spend(1)) {
             let follows_mark = rest[..start].ends_with(['/', '|', '$', '>']);
+            let follows_pipe = rest[..start].trim_end().strip_suffix('|').is_some_and(|it| !it.ends_with('|'));
             rest = &rest[start..];
             if let Some((text, after)) = quoted(rest) {
                 self.touch(text.trim_start_matches(['<', '>', ' ']));
@@ -23,6 +24,9 @@ impl Walk<'_, '_> {
                     self.script(text, None, self.offset);
                 } else if text.starts_with("/inet/") {
                     seen.extend([Foreign::Socket, Foreign::Command]);
+                } else if follows_pipe || after.trim_start_matches([' ', '|']).starts_with("getline") {
+                    // In awk, `print | "command"` and `"command" | getline`.
+                    self.foreign_call(Foreign::Command, &rest[..rest.len() - after.len()]);
                 }
                 rest = after;
                 continue;

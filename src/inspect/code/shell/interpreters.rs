@@ -145,6 +145,9 @@ impl Walk<'_, '_> {
             }
             return Word::unknown(Origin::NONE);
         }
+        if code.origin.has(Origin::ESCAPED) {
+            self.report(&SHELL_FETCHED_CODE);
+        }
         match language {
             Some(Language::Shell) => {
                 let outer = self.holes;

@@ -8,6 +8,7 @@ mod foreign;
 mod functions;
 mod interpreters;
 mod redirects;
+mod sed;
 mod spelling;
 mod tables;
 mod words;
@@ -26,6 +27,8 @@ use crate::rules::code::LIMIT_CODE_DEPTH;
 
 /// This walk recurses, so its depth is bounded well within a small stack.
 const MAX_DEPTH: usize = 150;
+/// At a syntax error, the parser takes time and memory for the square of a pipeline's length, and can't be interrupted.
+const MAX_STAGES: usize = 1000;
 
 pub fn check(scan: &mut Scan, text: &str) -> bool {
     let parses = Walk::new(scan, 0).program(text, None).1;
@@ -35,6 +38,11 @@ pub fn check(scan: &mut Scan, text: &str) -> bool {
 pub fn check_argv(scan: &mut Scan, argv: &[&str]) {
     let argv: Vec<_> = argv.iter().copied().map(Word::new).collect();
     Walk::new(scan, 0).run(&argv, None);
+}
+
+/// Checks the commands that code in a language without a grammar plainly starts.
+pub fn check_foreign(scan: &mut Scan, text: &str) {
+    Walk::new(scan, 0).foreign_code(text);
 }
 
 /// Checks the list of words with which another language starts a program.
@@ -78,6 +86,9 @@ impl<'w, 's> Walk<'w, 's> {
     /// Returns the output, and whether the text parsed cleanly.
     fn program(&mut self, text: &str, input: Option<&Word>) -> (Word, bool) {
         let text = spelling::as_script(text);
+        if text.len() > MAX_STAGES && spelling::longest_pipeline(&text) > MAX_STAGES {
+            self.scan.stop(&LIMIT_CODE_DEPTH, 0);
+        }
         let Some(tree) = self.scan.parse(Grammar::Bash, &text) else { return (Word::default(), false) };
         let simple = if tree.is_clean() { None } else { spelling::simplified(&text) };
         let tree = simple.as_ref().and_then(|text| self.scan.parse(Grammar::Bash, text)).unwrap_or(tree);

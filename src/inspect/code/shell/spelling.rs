@@ -22,6 +22,18 @@ pub fn as_typed(text: &str) -> Option<String> {
     differs.then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
+/// The most pipes in a row, by the look of the text. A line that starts with one is a table's, and continues nothing.
+pub fn longest_pipeline(text: &str) -> usize {
+    let (mut longest, mut pipes, mut is_continued) = (0, 0, false);
+    for line in text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        pipes = if is_continued && !line.starts_with('|') { pipes } else { 0 };
+        pipes += line.matches('|').count() - 2 * line.matches("||").count();
+        longest = longest.max(pipes);
+        is_continued = line.ends_with(['|', '\\']);
+    }
+    longest
+}
+
 /// The text without the forms that the grammar lacks, if it has any: `<>file`, `{a,b}` as a command, and `<<END;`.
 pub fn simplified(text: &str) -> Option<String> {
     let mut simple = String::with_capacity(text.len());

@@ -115,6 +115,7 @@ pub static PROGRAMS: Table<Program> = Table::new(&[
     ("flock", program(Role::Wrapper(1), "-w --timeout -E", "-c --command")),
     ("su runuser script sg", program(Role::Other, "", "-c --command")),
     ("git", program(Role::Other, "", "--exec --upload-pack --receive-pack")),
+    ("npm", program(Role::Other, "", "-c --call")),
     ("screen", program(Role::Wrapper(0), "-S -t -r -x -X -p -c", "")),
     ("tmux", program(Role::Tmux, "-s -t -n -c -L -S", "")),
     ("docker docker-compose podman nerdctl kubectl oc", program(Role::Container, "-v --volume", "")),
@@ -216,7 +217,7 @@ pub enum Foreign {
 
 /// In lower case.
 pub static FOREIGN_FUNCTIONS: Table<Foreign> = Table::new(&[
-    ("system exec shell_exec popen popen3 passthru proc_open spawn execute", Foreign::Command),
+    ("system exec shell_exec popen popen3 passthru proc_open spawn execute system2 command", Foreign::Command),
     ("socket socket_create tcpsocket tcpserver tcpclient fsockopen stream_socket_client", Foreign::Socket),
     ("eval iex expression", Foreign::Eval),
     ("get uri irm iwr webrequest restmethod downloadstring file_get_contents", Foreign::Fetch),

@@ -25,6 +25,8 @@ impl Origin {
     pub const FILE: Self = Self(16);
     /// A parameter of a function that is being defined.
     pub const PARAMETER: Self = Self(32);
+    /// Letters that were written as numbers, as in `\x69\x64`.
+    pub const ESCAPED: Self = Self(64);
 
     pub fn has(self, other: Self) -> bool {
         self.0 & other.0 != 0

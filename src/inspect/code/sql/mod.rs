@@ -118,7 +118,7 @@ impl Walk<'_, '_> {
                     .is_some_and(|it| lists("into table exists references view", it.keyword()))
                     || (self.statement[0].word == "create" && self.before(at).is_some_and(|it| it.keyword() == "on"));
                 let is_source = self.before(at).is_some_and(|it| lists("from join", it.keyword()));
-                FUNCTIONS.get(word).filter(|_| !is_table && (word != "glob" || is_source))
+                FUNCTIONS.get(word).filter(|_| !is_table && (is_source || !TABLE_FUNCTIONS.has(word)))
             }
             [next, member, ..] if next.token == Token::Period => NAMES.get(&format!("{word}.{}", member.word)),
             _ => None,

@@ -49,7 +49,7 @@ fn is_statement(statement: &[Lexeme], has_semicolon: bool, is_whole: bool) -> bo
         let is_telling = |second: &Lexeme| {
             matches!(
                 (verb.keyword(), second.keyword()),
-                ("drop" | "truncate", "table" | "database" | "schema") | ("delete", "from")
+                ("drop" | "truncate", "table" | "database" | "schema" | "view") | ("delete", "from")
             )
         };
         let is_query = verb.word == "select" && statement.iter().any(|lexeme| lexeme.keyword() == "from");

@@ -10,7 +10,7 @@ pub static FUNCTIONS: Table<&Rule> = Table::new(&[
         "load_file pg_read_file pg_read_binary_file pg_ls_* pg_stat_file pg_file_* pg_logdir_ls lo_import lo_export",
         &SQL_FILE,
     ),
-    ("readfile writefile fsdir zipfile read_text read_blob glob", &SQL_FILE),
+    ("readfile writefile fsdir zipfile read_text read_blob glob file", &SQL_FILE),
     (
         "read_csv* read_json* read_ndjson* read_parquet read_xlsx sniff_csv parquet_scan delta_scan iceberg_scan",
         &SQL_DATA_FILE,
@@ -26,6 +26,9 @@ pub static FUNCTIONS: Table<&Rule> = Table::new(&[
     ),
     ("loginproperty getenv", &SQL_CREDENTIALS),
 ]);
+
+/// Those of `FUNCTIONS` that count only as a table. Elsewhere they mean something else.
+pub static TABLE_FUNCTIONS: Words = words!("glob file");
 
 /// Names that may not appear at all, alone or after their schema.
 pub static NAMES: Table<&Rule> = Table::new(&[
@@ -94,7 +97,8 @@ pub static STATEMENTS: Table<&[(&str, &Rule)]> = Table::new(&[
         "set",
         &[
             ("password for|=", &SQL_GRANT),
-            ("role|session authorization", &SQL_GRANT),
+            ("session authorization", &SQL_GRANT),
+            ("role !=|none", &SQL_GRANT),
             ("global|persist|@@global|@@persist ?", &SQL_PROGRAM),
         ],
     ),

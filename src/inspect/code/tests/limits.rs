@@ -72,6 +72,12 @@ fn text_that_the_parser_reads_over_and_over_is_refused() {
 }
 
 #[test]
+fn a_pipeline_of_thousands_of_stages_is_refused_but_a_table_is_not() {
+    assert_eq!(refusal(Language::Shell, "a b | ".repeat(5000) + "("), ["limit.code-depth"]);
+    assert!(refusal(Language::Shell, nest("cat <<END\n", "| a | b |\n", "END", "", 1000)).is_empty());
+}
+
+#[test]
 fn a_check_past_its_deadline_is_refused_and_spoils_no_later_one() {
     let mut checker = Checker::default();
     for language in LANGUAGES {

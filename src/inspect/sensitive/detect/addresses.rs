@@ -20,7 +20,7 @@ const ESTATES: &[&str] = &[
 ];
 /// Longer ones first.
 const UNITS: &[&str] =
-    &["号楼", "号院", "单元", "号", "弄", "栋", "幢", "座", "层", "楼", "室", "户", "门", "期", "区", "组", "房"];
+    &["号楼", "号院", "单元", "号", "弄", "栋", "幢", "座", "塔", "层", "楼", "室", "户", "门", "期", "区", "组", "房"];
 
 /// Everyday words that end like a road or an estate.
 #[rustfmt::skip]
@@ -76,6 +76,12 @@ pub(super) fn around_number(search: &mut Search, at: usize) -> Option<usize> {
 
 /// Where an address starts, given the text before its first number and the `units` after it. `None` if it is none.
 fn start_before(text: &str, units: &str) -> Option<usize> {
+    // 楼 is a floor of any building, unless a stairway or a flat follows.
+    if units.starts_with('楼') && !units.contains(['门', '单', '室']) {
+        return None;
+    }
+    // A village's houses are numbered within its groups, as in 龙泉村3组12号.
+    let text = text.strip_suffix(['组', '队']).map_or(text, |group| trim_back(group, 3, in_house_number));
     let names = trim_back(text, 2, |c| " 甲乙丙".contains(c));
     // A lone 号 is also a day of the month, and the number of almost anything.
     let is_lone = units == "号";
@@ -187,6 +193,7 @@ fn labelled(search: &mut Search, start: usize) -> Option<usize> {
         let is_district = names.ends_with('区') && !names.ends_with("小区");
         strip_any(names, &ROADS[..6])
             .or_else(|| strip_any(names, &["村"]))
+            .or_else(|| strip_any(names, &["里"]).filter(|_| search.byte(start + names.len()).is_ascii_digit()))
             .or_else(|| strip_any(names, ESTATES).filter(|_| !is_district))
             .is_some_and(|stem| stem.chars().count() >= 2)
     };

@@ -21,6 +21,7 @@ mod tokens;
 mod values;
 
 use std::ops::Range;
+use std::time::Instant;
 
 pub use checksums::is_resident_id;
 pub(super) use headers::is_header;
@@ -31,22 +32,35 @@ pub(super) use values::is_stand_in;
 use super::plain::Plain;
 use super::{Class, Classes, Found, Kind};
 
-/// The values of the wanted classes, in no order. They may overlap.
-pub(super) fn values(plain: &Plain, name: Option<&str>, wanted: Classes) -> Vec<Found<'static>> {
+/// The clock is read at most once in this many bytes, and never for a shorter text.
+const CLOCK_INTERVAL: usize = 512;
+
+/// The values of the wanted classes, in no order. They may overlap. `None` if the deadline passed.
+pub(super) fn values(
+    plain: &Plain,
+    name: Option<&str>,
+    wanted: Classes,
+    deadline: Option<Instant>,
+) -> Option<Vec<Found<'static>>> {
     // A list's name is read again for each of its items, so its length must not count.
     let name = name.map(|name| &name[name.ceil_char_boundary(name.len().saturating_sub(named::LONGEST_NAME))..]);
-    let mut search = Search { plain, text: plain.as_str(), name, wanted, found: Vec::new(), header_end: 0 };
+    let mut search =
+        Search { plain, text: plain.as_str(), name, wanted, found: Vec::new(), header_end: 0, words: ("", 0) };
     if let Some(name) = name {
         named::whole_text(&mut search, name);
         addresses::whole_text(&mut search, name);
     }
     let mut read_to = [0; Lead::COUNT];
+    let (mut timed_at, mut is_late) = (0, false);
     sieve::sift(search.text.as_bytes(), wanted, |lead, at| {
-        if at >= read_to[lead as usize] {
+        if !is_late && at >= timed_at + CLOCK_INTERVAL {
+            (timed_at, is_late) = (at, deadline.is_some_and(|deadline| Instant::now() > deadline));
+        }
+        if !is_late && at >= read_to[lead as usize] {
             read_to[lead as usize] = search.follow(lead, at).unwrap_or(at);
         }
     });
-    search.found
+    (!is_late).then_some(search.found)
 }
 
 /// Whether a text could be judged differently under this name than under none.
@@ -67,6 +81,8 @@ struct Search<'a> {
     found: Vec<Found<'static>>,
     /// The end of the last header's value. Names inside it are still read, but not as headers.
     header_end: usize,
+    /// The last prefix of a token that only words followed, and how far it need not be tried again.
+    words: (&'static str, usize),
 }
 
 impl<'a> Search<'a> {

@@ -142,7 +142,7 @@ impl Number<'_> {
         let is_plain = match label() {
             Some(label) if label == own_label => true,
             Some(Label::Other) if sizes.len() == 1 => false,
-            _ => search.starts_word(self.start) && !self.is_in_serial(search) && !self.is_binary_size(),
+            _ => search.starts_word(self.start) && !self.is_in_serial(search) && !self.is_round(),
         };
         (is_plain && !self.is_fraction(search)).then_some(kind)
     }
@@ -170,13 +170,14 @@ impl Number<'_> {
                 && search.starts_word(self.start)
                 && !self.is_in_serial(search);
         }
-        // Not a sum, an exponent or a coordinate.
+        // Not a sum, an exponent, a time zone or a coordinate.
         let before = search.byte_before(self.start - 1);
         let is_decimal = self.sizes.len() == 2 && self.written.contains('.') && self.sizes[1] < 9;
         let is_sum = (before.is_ascii_alphanumeric() || b")]+".contains(&before))
             && self.sizes.len() == 1
             && !self.digits.starts_with(b"861");
-        !is_sum && !is_decimal && phones::is_international(self.digits)
+        let is_zone = ["GMT+", "UTC+"].iter().any(|zone| search.text[..self.start].ends_with(zone));
+        !is_sum && !is_zone && !is_decimal && phones::is_international(self.digits)
     }
 
     fn is_grouped_like_a_card(&self) -> bool {
@@ -184,9 +185,9 @@ impl Number<'_> {
             && !self.written.contains('.')
     }
 
-    /// A whole number of mebibytes, or one byte less: 16 GiB is 17179869184.
-    fn is_binary_size(&self) -> bool {
-        self.written.parse::<u64>().is_ok_and(|number| (number + 1) % (1 << 20) <= 1)
+    /// A whole number of billions or of mebibytes, or one byte less: 16 GiB is 17179869184.
+    fn is_round(&self) -> bool {
+        self.written.parse::<u64>().is_ok_and(|number| number % 1_000_000_000 == 0 || (number + 1) % (1 << 20) <= 1)
     }
 
     fn is_fraction(&self, search: &Search) -> bool {

@@ -86,6 +86,7 @@ const PATTERNS: &[(Lead, [Byte; 4])] = &[
     (Lead::HouseNumber, exactly("栋")),
     (Lead::HouseNumber, exactly("幢")),
     (Lead::HouseNumber, exactly("座")),
+    (Lead::HouseNumber, exactly("楼")),
     (Lead::HouseNumber, exactly("室")),
     (Lead::HouseNumber, exactly("单元")),
     (Lead::AddressLabel, exactly("址")),

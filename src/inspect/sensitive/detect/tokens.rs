@@ -43,16 +43,24 @@ fn is_words(body: &str) -> bool {
     !mixed && !looks_random(body)
 }
 
+fn shapes_at(search: &Search, at: usize) -> impl Iterator<Item = &'static Shape> {
+    let (first, rest) = (search.byte(at), search.rest(at));
+    SHAPES.iter().filter(move |shape| shape.prefix.as_bytes()[0] == first && rest.starts_with(shape.prefix.as_bytes()))
+}
+
 fn find(search: &Search, at: usize) -> Option<(Range<usize>, &'static Kind)> {
-    let rest = search.rest(at);
-    let first = rest.first()?;
-    let mut shapes =
-        SHAPES.iter().filter(|shape| shape.prefix.as_bytes()[0] == *first && rest.starts_with(shape.prefix.as_bytes()));
-    shapes.find_map(|shape| Some((shape.find(search, at)?, shape.kind)))
+    shapes_at(search, at).find_map(|shape| Some((shape.find(search, at)?, shape.kind)))
 }
 
 pub(super) fn issued(search: &mut Search, at: usize) -> Option<usize> {
-    let (range, kind) = find(search, at)?;
+    let (prefix, words_end) = search.words;
+    if at < words_end && search.rest(at).starts_with(prefix.as_bytes()) {
+        return None;
+    }
+    let Some((range, kind)) = find(search, at) else {
+        search.words = words_after(search, at).unwrap_or(search.words);
+        return None;
+    };
     let end = search.report(range, kind);
     if kind == &ACCESS_KEY
         && let Some(secret) = secret_beside(search, end)
@@ -60,6 +68,15 @@ pub(super) fn issued(search: &mut Search, at: usize) -> Option<usize> {
         search.report(secret, &SECRET);
     }
     Some(end)
+}
+
+/// For a prefix that a long stretch of words follows: the prefix, and the middle of what was judged. A token that
+/// started before there would have made the stretch look random.
+fn words_after(search: &Search, at: usize) -> Option<(&'static str, usize)> {
+    let shape = shapes_at(search, at).find(|shape| matches!(shape.start, Start::AtPrefix) && search.starts_word(at))?;
+    let body = at + shape.prefix.len();
+    let is_long = search.run_end(body, JUDGED_BYTES, |byte| shape.alphabet.has(byte)) == body + JUDGED_BYTES;
+    (is_long && *shape.length.end() == OPEN).then_some((shape.prefix, at + JUDGED_BYTES / 2))
 }
 
 /// A cloud key's secret often comes next, without a name: in a CSV file, or as the next argument of a call.
