@@ -47,7 +47,7 @@ const TABLE_FIELDS: [&str; 3] = ["table", "table_name", "tableName"];
 pub(super) const LANGUAGE_FIELDS: [&str; 6] = ["language", "lang", "runtime", "interpreter", "kernel", "shell"];
 
 const CONTENTS: Vocabulary = "content contents patch diff replacement";
-const TEXTS: Vocabulary = "text string str data body source lines code edit search replace old new";
+const TEXTS: Vocabulary = "text string str data body source lines code edit search replace";
 /// What comes before `code` when it is saved, where `transform_code` is run.
 const STORED_CODE: Vocabulary = "new old source file updated original replacement search";
 const PATH_FIELDS: [&str; 8] =
@@ -144,6 +144,7 @@ impl Field<'_> {
             () if tool.runs_code && !name.has(FILES) => false,
             () if name.ends_with(CONTENTS) => changes_files || name.has(FILES) || self.beside(&PATH_FIELDS),
             () if name.ends_with("code") && !name.is_one_word() && !name.qualified_by(STORED_CODE) => false,
+            () if name.is("old new") => changes_files && self.beside(&PATH_FIELDS),
             () if name.is("body") => changes_files && tool.handles_files,
             () => name.ends_with(TEXTS) && (changes_files || name.qualified_by(FILES)),
         };

@@ -82,9 +82,13 @@ fn credential(search: &mut Search, name: &Range<usize>, meaning: Meaning) -> Opt
     let assignment =
         Assignment::after(search, name).filter(|it| !is_verb || !matches!(it.link, Link::Beside | Link::Verb));
     let value = assignment.and_then(|assignment| assigned(search, assignment, meaning));
-    let in_prose = || nearby(search, name).or_else(|| announced(search, name));
-    let value = value.or_else(|| (meaning != Meaning::Key && !is_verb).then(in_prose)?)?;
-    Some(report(search, value, meaning).max(name.end))
+    let counts_in_prose = meaning != Meaning::Key && !is_verb;
+    let value = value.or_else(|| counts_in_prose.then(|| nearby(search, name))?);
+    // One value before the name does not rule out another after it.
+    if counts_in_prose && let Some(before) = announced(search, name) {
+        report(search, before, meaning);
+    }
+    Some(report(search, value?, meaning).max(name.end))
 }
 
 fn assigned(search: &Search, mut assignment: Assignment, meaning: Meaning) -> Option<Range<usize>> {
