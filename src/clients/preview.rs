@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
+use diffy::DiffOptions;
 use regex::Regex;
-use similar::TextDiff;
 
 use super::document::{Document, Edit, Kind, Node, quoted};
 use super::entry::URL_KEYS;
@@ -21,10 +21,10 @@ static SECRET: LazyLock<Regex> = LazyLock::new(|| {
 /// The lines of a unified diff, without its header. It has no context, which would only show more secrets.
 pub fn diff(old: &Document, new: &Document) -> Vec<String> {
     let (old, new) = (masked(old), masked(new));
-    let diff =
-        TextDiff::from_lines(&old, &new).unified_diff().context_radius(0).missing_newline_hint(false).to_string();
+    let diff = DiffOptions::new().set_context_len(0).create_patch(&old, &new).to_string();
+    let lines = diff.lines().skip_while(|line| !line.starts_with("@@")).filter(|line| !line.starts_with('\\'));
     // This catches what comments hold.
-    diff.lines().map(|line| mask_credentials(line).into_owned()).collect()
+    lines.map(|line| mask_credentials(line).into_owned()).collect()
 }
 
 /// A command without its credentials, which may also be the word after an option such as `--token`.

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use similar::{ChangeTag, TextDiff};
+use diffy::Line;
 
 use super::daemon;
 use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, inert, say};
@@ -101,14 +101,14 @@ fn show_diff(pin: &PinStatus) -> io::Result<()> {
         if change.pinned == change.current {
             writeln!(out, "  The change is in a masked value, or past the part that is kept.")?;
         }
-        let diff = TextDiff::from_lines(&change.pinned, &change.current);
-        for line in diff.grouped_ops(3).iter().flatten().flat_map(|operation| diff.iter_changes(operation)) {
-            let style = match line.tag() {
-                ChangeTag::Delete => BAD,
-                ChangeTag::Insert => GOOD,
-                ChangeTag::Equal => DIM,
+        let patch = diffy::create_patch(&change.pinned, &change.current);
+        for line in patch.hunks().iter().flat_map(|hunk| hunk.lines()) {
+            let (style, sign, text) = match line {
+                Line::Delete(text) => (BAD, '-', text),
+                Line::Insert(text) => (GOOD, '+', text),
+                Line::Context(text) => (DIM, ' ', text),
             };
-            writeln!(out, "{style}{} {}{style:#}", line.tag(), inert(line.value().trim_end_matches('\n')))?;
+            writeln!(out, "{style}{sign} {}{style:#}", inert(text.trim_end_matches('\n')))?;
         }
     }
     Ok(())
