@@ -49,15 +49,13 @@ impl Client {
 
     /// The reply, which must be no refusal.
     pub fn call(&mut self, request: &Request) -> Result<&[u8]> {
-        self.requests.queue(request)?;
-        self.requests.flush()?;
+        self.requests.send(request)?;
         self.replies.next_success()
     }
 
     /// The reply, whatever it is.
     pub fn attempt(&mut self, request: &Request) -> Result<&[u8]> {
-        self.requests.queue(request)?;
-        self.requests.flush()?;
+        self.requests.send(request)?;
         self.replies.next_line()
     }
 }
@@ -68,6 +66,11 @@ pub struct Requests {
 }
 
 impl Requests {
+    pub fn send(&mut self, request: &Request) -> io::Result<()> {
+        self.queue(request)?;
+        self.flush()
+    }
+
     pub fn queue(&mut self, request: &Request) -> io::Result<()> {
         self.sent += 1;
         for part in [br#"{"jsonrpc":"2.0","id":"#, itoa::Buffer::new().format(self.sent).as_bytes(), &request.0] {

@@ -169,10 +169,9 @@ fn call_rate(mut client: Client, requests: &[Request]) -> Result<f64> {
     let (began, mut sent, mut answered) = (Instant::now(), 0, 0);
     while began.elapsed() < ROUND_TIME || answered < sent {
         while sent < answered + IN_FLIGHT && began.elapsed() < ROUND_TIME {
-            client.requests.queue(&requests[sent % requests.len()])?;
+            client.requests.send(&requests[sent % requests.len()])?;
             sent += 1;
         }
-        client.requests.flush()?;
         while answered < sent {
             // A proxy may answer in any order.
             if crate::client::is_refusal(client.replies.next_line()?) {

@@ -1,4 +1,5 @@
 //! A server that returns each call's one argument, as cheaply as it can, so that it hides nothing of a proxy's cost.
+//! Like the SDKs' servers, it writes each reply by itself.
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Write};
@@ -31,9 +32,7 @@ pub fn serve(extra_tools: &str) -> Result {
         } else if let Some(reply) = answer(&serde_json::from_slice(&line)?, extra_tools.parse()?) {
             writeln!(output, "{reply}")?;
         }
-        if !input.buffer().contains(&b'\n') {
-            output.flush()?;
-        }
+        output.flush()?;
     }
     Ok(())
 }

@@ -14,7 +14,7 @@ use super::{AuditError, store};
 
 pub const BLOCK: i64 = 1024;
 /// The term that every record has.
-pub const ANY: &str = "";
+pub const ANY: &str = "*";
 
 /// A bit for each record of a block.
 pub type Members = [u8; BLOCK as usize / 8];

@@ -1,11 +1,11 @@
 //! A client's config as one tree for JSON and TOML alike, in which each value knows where its text lies.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, ast};
-use regex::{Captures, Regex};
+
+use crate::mcp::replace_lone_surrogates;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
@@ -77,7 +77,7 @@ impl Document {
         let text = str::from_utf8(body).map_err(|error| fault(error.valid_up_to(), "the text is not UTF-8"))?;
         let root = match syntax {
             Syntax::Json => {
-                let text = without_lone_surrogates(text);
+                let text = replace_lone_surrogates(text);
                 let parsed = jsonc_parser::parse_to_ast(&text, &CollectOptions::default(), &JSONC)
                     .map_err(|error| fault(error.range().start, &error.kind().to_string()))?;
                 parsed.value.map_or(Node { span: 0..0, kind: Kind::Other }, Node::from_json)
@@ -111,14 +111,6 @@ impl Document {
     pub(super) fn source(&self, node: &Node) -> &str {
         &self.text[node.span.clone()]
     }
-}
-
-/// JavaScript writes half of a character where it has cut a string, as in Claude Code's history. Offsets are kept.
-fn without_lone_surrogates(text: &str) -> Cow<'_, str> {
-    let escapes =
-        r"\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|(\\u[dD][89a-fA-F][[:xdigit:]]{2})";
-    let mended = |found: &Captures<'_>| if found.get(1).is_some() { r"\ufffd".to_owned() } else { found[0].to_owned() };
-    Regex::new(escapes).expect("the pattern is fixed").replace_all(text, mended)
 }
 
 /// A string as both JSON and TOML read it.

@@ -18,9 +18,9 @@ use super::registry::Live;
 use super::stream::Stream;
 use crate::control::Channel;
 use crate::control::launch::{Confinement, Started, ToDaemon, ToLauncher};
-use crate::event::{Entry, Event};
+use crate::event::Event;
 use crate::inspect::sensitive::Masked;
-use crate::relay::{Host, Relay, Settings};
+use crate::relay::{Relay, Settings};
 use crate::threads::lock;
 
 const LAUNCHER_TIME: Duration = Duration::from_secs(60);
@@ -222,11 +222,7 @@ impl<'daemon> Connection<'daemon> {
                     *lock(&self.live.status) = Some(self.relay.host.configure(started, *since).1);
                 }
             }
-            ToDaemon::Host { host, port, allowed } => {
-                let link = &mut self.relay.host;
-                let event = Event::Host { host: link.policy.scanner.mask(&host), port, allowed };
-                link.record_later(Entry { origin: Arc::clone(&link.origin), event });
-            }
+            ToDaemon::Host { host, port, allowed } => self.relay.server_sought(&host, port, allowed),
             _ => return Err("the launcher spoke out of turn".into()),
         }
         Ok(())

@@ -14,6 +14,9 @@ use crate::config::Limits;
 /// serde_json hands over a number of any size as a map with this one key.
 const NUMBER_KEY: &str = "$serde_json::private::Number";
 
+/// Room for a message's four members spares most objects a second allocation.
+const USUAL_MEMBERS: usize = 4;
+
 pub fn parse(text: &str, limits: &Limits) -> Result<Value, Fault> {
     match parse_exactly(text, limits) {
         Err(Fault::NotJson) if text.contains("\\u") => parse_exactly(&replace_lone_surrogates(text), limits),
@@ -29,13 +32,13 @@ fn parse_exactly(text: &str, limits: &Limits) -> Result<Value, Fault> {
     strict.deserialize(&mut parser).and_then(|value| parser.end().map(|()| value)).map_err(|_| fault.get())
 }
 
-/// JavaScript writes half of a pair when it cuts a string inside an emoji; Rust can't hold one.
-fn replace_lone_surrogates(text: &str) -> std::borrow::Cow<'_, str> {
+/// JavaScript writes half of a pair when it cuts a string inside an emoji; Rust can't hold one. Offsets are kept.
+pub fn replace_lone_surrogates(text: &str) -> std::borrow::Cow<'_, str> {
     static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\\\\|\\u(?i-u:d[89ab][0-9a-f]{2})\\u(?i-u:d[c-f][0-9a-f]{2})|(\\u(?i-u:d[89a-f][0-9a-f]{2}))")
             .expect("a valid pattern")
     });
-    ESCAPES.replace_all(text, |found: &Captures| if found.get(1).is_some() { "\u{fffd}" } else { &found[0] }.to_owned())
+    ESCAPES.replace_all(text, |found: &Captures| if found.get(1).is_some() { r"\ufffd" } else { &found[0] }.to_owned())
 }
 
 #[derive(Clone, Copy)]
@@ -102,7 +105,7 @@ impl<'de> Visitor<'de> for Strict<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {
-        let mut object = Map::new();
+        let mut object = Map::with_capacity(USUAL_MEMBERS);
         while let Some(key) = members.next_key::<String>()? {
             if key == NUMBER_KEY {
                 return members.next_value_seed(Digits);
@@ -133,6 +136,10 @@ impl Visitor<'_> for Digits {
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("a number")
+    }
+
+    fn visit_str<E: de::Error>(self, _: &str) -> Result<Value, E> {
+        Err(E::custom("an object poses as a number"))
     }
 
     fn visit_string<E: de::Error>(self, digits: String) -> Result<Value, E> {

@@ -143,19 +143,20 @@ impl Message {
 
     fn classify(value: Value) -> Result<Self, Fault> {
         let Value::Object(body) = value else { return Err(Fault::NotMessage) };
-        let id = body.get("id").filter(|id| !id.is_null());
-        let is_answer = body.contains_key("result") || body.contains_key("error");
-        if !(body.contains_key("jsonrpc") || (id.is_some() && (is_answer || body.contains_key("method")))) {
+        let id = member(&body, "id").filter(|id| !id.is_null());
+        let has = |key| member(&body, key).is_some();
+        let is_answer = has("result") || has("error");
+        if !(has("jsonrpc") || (id.is_some() && (is_answer || has("method")))) {
             return Err(Fault::NotMessage);
         }
-        let params = body.get("params").and_then(Value::as_object);
+        let params = member(&body, "params").and_then(Value::as_object);
         if has_disguised_key(&body, &["id", "method", "params", "result", "error"])
             || params.is_some_and(|params| has_disguised_key(params, &["name", "arguments", "uri"]))
         {
             return Err(Fault::DisguisedKey);
         }
         let id = id.map(|id| Id::of(id).ok_or(Fault::Invalid)).transpose()?;
-        let kind = match (body.get("method"), id) {
+        let kind = match (member(&body, "method"), id) {
             (Some(Value::String(_)), Some(id)) if !is_answer => Kind::Request(id),
             (Some(Value::String(_)), None) if !is_answer => Kind::Notification,
             (None, id) if is_answer => Kind::Response(id),
@@ -213,11 +214,11 @@ impl Message {
 
     /// Empty for a response.
     pub fn method(&self) -> &str {
-        self.body.get("method").and_then(Value::as_str).unwrap_or_default()
+        member(&self.body, "method").and_then(Value::as_str).unwrap_or_default()
     }
 
     pub fn param(&self, key: &str) -> Option<&Value> {
-        self.body.get("params")?.get(key)
+        member(member(&self.body, "params")?.as_object()?, key)
     }
 
     pub fn params_mut(&mut self) -> Option<&mut Object> {
@@ -225,7 +226,7 @@ impl Message {
     }
 
     pub fn result(&self) -> Option<&Object> {
-        self.body.get("result")?.as_object()
+        member(&self.body, "result")?.as_object()
     }
 
     pub fn result_mut(&mut self) -> Option<&mut Object> {
@@ -258,6 +259,11 @@ impl Message {
         serde_json::to_writer(&mut *buffer, &self.body).expect("a JSON value can be written to memory");
         buffer.push(b'\n');
     }
+}
+
+/// Comparing the few keys of an envelope is several times quicker than hashing one.
+fn member<'object>(object: &'object Object, key: &str) -> Option<&'object Value> {
+    if object.len() > 8 { object.get(key) } else { object.iter().find(|(own, _)| *own == key).map(|(_, value)| value) }
 }
 
 /// Go's decoder matches keys without regard to case, so it would act on a `Method` that we took for an unknown field.

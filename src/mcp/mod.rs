@@ -6,4 +6,5 @@ mod message;
 mod salvage;
 
 pub use framing::{Frame, Lines};
+pub use json::replace_lone_surrogates;
 pub use message::{Code, Era, Fault, Id, Kind, Message, Object, Unreadable};

@@ -1,7 +1,5 @@
 //! Sorts the server's messages, and screens those that go on to the client.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
 use super::requests::{Open, Purpose};
@@ -12,7 +10,6 @@ use crate::mcp::{Code, Fault, Frame, Id, Kind, Message, Object, Unreadable};
 
 /// Of a line that is not a message. Masking comes after the cut, so the cut is at a space.
 const SHOWN_OUTPUT: usize = 16 << 10;
-const FAULTS_A_MINUTE: usize = 20;
 
 impl<H: Host> Relay<H> {
     pub fn server_sent(&mut self, frame: Frame<'_>) {
@@ -136,12 +133,16 @@ impl<H: Host> Relay<H> {
         self.host.say(&format!("{}{ending}", String::from_utf8_lossy(shown).trim_end()));
     }
 
-    /// The log is pruned by size, so a server that could add to it at will could push out what it did before.
     pub(super) fn record_server_fault(&mut self, event: Event) {
-        self.recent_faults.retain(|time| self.now < *time + Duration::from_secs(60));
-        if self.recent_faults.len() < FAULTS_A_MINUTE {
-            self.recent_faults.push(self.now);
+        if self.fault_records.take(self.now) {
             self.record_later(event);
+        }
+    }
+
+    /// The server has asked its proxy for a host that it had not asked for lately.
+    pub fn server_sought(&mut self, host: &str, port: u16, allowed: bool) {
+        if self.host_records.take(self.now) {
+            self.record_later(Event::Host { host: self.settings.scanner.mask(host), port, allowed });
         }
     }
 

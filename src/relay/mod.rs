@@ -6,6 +6,7 @@ mod calls;
 mod from_client;
 mod from_server;
 mod outbox;
+mod ration;
 mod requests;
 mod restart;
 mod roots;
@@ -80,7 +81,8 @@ pub struct Relay<H> {
     handshake: restart::Handshake,
     phase: restart::Phase,
     /// When the server's faults of the last minute were recorded.
-    recent_faults: Vec<Instant>,
+    fault_records: ration::Ration,
+    host_records: ration::Ration,
     client_ended: bool,
     /// Why no request can be served any more.
     abandoned: Option<Masked>,
@@ -105,7 +107,8 @@ impl<H: Host> Relay<H> {
             roots: Default::default(),
             handshake: Default::default(),
             phase: Default::default(),
-            recent_faults: Vec::new(),
+            fault_records: ration::Ration::per_minute(20),
+            host_records: ration::Ration::per_minute(600),
             client_ended: false,
             abandoned: None,
         }

@@ -295,14 +295,15 @@ fn parameters_by_position_are_no_way_around_the_path_gate() {
 }
 
 #[test]
-fn a_server_cannot_push_other_records_out_of_the_log_with_its_faults() {
+fn a_server_cannot_push_other_records_out_of_the_log_with_its_faults_or_hosts() {
     let mut bench = Bench::new("", json!({}));
     for minute in 1..=2 {
-        for _ in 0..500 {
+        for port in 0..1000 {
             bench.relay.server_sent(Frame::Line(br#"{"id":1,"result":1,"result":2}"#));
+            bench.relay.server_sought("example.test", port, false);
         }
         bench.wait(60);
-        assert_eq!(bench.relay.host.records.len(), 20 * minute);
+        assert_eq!(bench.relay.host.records.len(), (20 + 600) * minute);
     }
 }
 

@@ -9,7 +9,7 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior};
 use serde::{Deserialize, Serialize};
 
 use super::tally::{Table, Tally};
-use crate::{config, files};
+use crate::{clock, config, files};
 
 const VERSION: u32 = 1;
 const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS tallies (hour INTEGER, user INTEGER, server TEXT, tool TEXT, tally TEXT NOT NULL, \
@@ -78,7 +78,7 @@ impl Store {
                 serde_json::to_string(&sum)?,
             ))?;
         }
-        prune(&transaction, now, settings)?;
+        prune(&transaction, now.min(clock::cautious_now()), settings)?;
         Ok(transaction.commit()?)
     }
 
