@@ -21,6 +21,7 @@ use crate::control::launch::{Confinement, Started, ToDaemon, ToLauncher};
 use crate::event::Event;
 use crate::inspect::sensitive::Masked;
 use crate::relay::{Relay, Settings};
+use crate::sys;
 use crate::threads::lock;
 
 const LAUNCHER_TIME: Duration = Duration::from_secs(60);
@@ -31,6 +32,9 @@ const SILENCE_AFTER_END: Duration = Duration::from_secs(30);
 const FIRST_REQUEST_TIME: Duration = Duration::from_millis(300);
 /// How long the client gets to take its errors when the daemon gives up.
 const FAREWELL_TIME: Duration = Duration::from_secs(2);
+/// A connection with so much spare room in its buffers gives it back after a rest.
+const SWOLLEN: usize = 1 << 20;
+const REST: Duration = Duration::from_secs(1);
 
 pub fn serve(daemon: &Daemon, mut channel: Channel, slot: &Slot) {
     let mut start = || {
@@ -266,6 +270,13 @@ impl<'daemon> Connection<'daemon> {
         (!self.heard_from_client && !self.client_ended && self.now < until).then_some(until)
     }
 
+    fn shrink(&mut self) {
+        self.client.shrink();
+        self.server.shrink();
+        self.relay.shrink();
+        sys::release_freed_memory();
+    }
+
     fn is_over(&self) -> bool {
         self.exited.is_some() && self.client.backlog() == 0 && self.awaits_first_request_until().is_none()
     }
@@ -277,10 +288,12 @@ impl<'daemon> Connection<'daemon> {
             || !self.relay.host.unread.is_empty()
             || self.relay.host.broken
             || (self.relay.takes_client_input() && self.client.lines.may_have_line());
+        let is_swollen = self.client.spare_capacity() + self.server.spare_capacity() > SWOLLEN;
         let deadlines = [
             self.relay.deadline(),
             self.awaits_first_request_until(),
             silence.filter(|at| *at > self.now),
+            is_swollen.then(|| self.now + REST),
             at_once.then_some(self.now),
         ];
         let timeout = deadlines.into_iter().flatten().min().map(|at| at.saturating_duration_since(self.now));
@@ -304,7 +317,9 @@ impl<'daemon> Connection<'daemon> {
             Some(descriptor) => PollFd::from_borrowed_fd(descriptor, events),
             None => PollFd::from_borrowed_fd(wake, PollFlags::empty()),
         });
+        let mut rested = false;
         match poll(&mut polled, timeout.and_then(|time| Timespec::try_from(time).ok()).as_ref()) {
+            Ok(0) if is_swollen && !at_once => rested = true,
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
@@ -312,6 +327,9 @@ impl<'daemon> Connection<'daemon> {
 
         self.now = Instant::now();
         self.relay.set_time(self.now);
+        if rested {
+            self.shrink();
+        }
         if !woken.is_empty() && self.live.wake.read().is_ok() {
             self.configure(Relay::reconfigure);
         }

@@ -8,6 +8,8 @@ use crate::relay::Relay;
 
 /// Smaller messages are not counted against `limits.memory`.
 const LARGE: usize = 256 << 10;
+/// A line is parsed, masked and written out again.
+const COPIES: usize = 3;
 
 /// Hands a peer's complete lines to the relay, as far as the user's memory allows. True if there were any.
 pub fn feed<'daemon>(
@@ -32,9 +34,10 @@ pub fn feed<'daemon>(
             }
             Some(frame) => frame,
             None => {
-                let memory = memory_elsewhere + stream.memory();
-                if !slot.charge(if memory > LARGE { memory } else { 0 }, max_memory) && stream.lines.buffered() > LARGE
-                {
+                // A line is charged in full as it grows. Else many could arrive whole, and none have room to be parsed.
+                let unfinished = Some(stream.lines.buffered()).filter(|size| *size > LARGE);
+                let memory = memory_elsewhere + stream.memory() + COPIES * unfinished.unwrap_or(0);
+                if !slot.charge(if memory > LARGE { memory } else { 0 }, max_memory) && unfinished.is_some() {
                     stream.lines.skip(Fault::NoRoom);
                 }
                 break;
@@ -46,7 +49,7 @@ pub fn feed<'daemon>(
     heard
 }
 
-/// About what a line takes while it is parsed, masked and written out again.
+/// About what a line takes beside itself.
 fn parsed_size(line: &[u8], max_values: usize) -> usize {
-    3 * line.len() + 100 * memchr::memchr3_iter(b',', b'[', b'{', line).take(max_values).count()
+    COPIES * line.len() + 100 * memchr::memchr3_iter(b',', b'[', b'{', line).take(max_values).count()
 }

@@ -14,6 +14,7 @@ use crate::mcp::Lines;
 
 /// When so much waits to be written to a peer, reading what would add to it stops.
 const BACKLOG: usize = 1 << 20;
+/// A buffer stays this large for the next large message, until the connection rests.
 const KEPT_CAPACITY: usize = 4 << 20;
 
 struct Descriptor {
@@ -76,6 +77,15 @@ impl Stream {
 
     pub fn memory(&self) -> usize {
         self.lines.buffered() + self.due.len()
+    }
+
+    pub fn spare_capacity(&self) -> usize {
+        self.lines.spare_capacity() + self.due.capacity() - self.due.len()
+    }
+
+    pub fn shrink(&mut self) {
+        self.lines.shrink();
+        self.due.shrink_to_fit();
     }
 
     /// Whether the other peer may add to what this one is due.

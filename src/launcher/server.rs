@@ -16,6 +16,7 @@ use super::{console, streams};
 use crate::config::Protection;
 use crate::control::launch::Started;
 use crate::sandbox::{self, Confined, SandboxError};
+use crate::sys;
 use crate::threads::Errand;
 
 /// How long a server has to leave by itself once its input has ended, and then after a signal.
@@ -74,6 +75,8 @@ impl Server {
         on_host: impl Fn(&str, u16, bool) + Send + Sync + 'static,
     ) -> Result<(Self, Started, [OwnedFd; 2]), StartError> {
         let (streams, [input, output, errors]) = streams::server_pipes()?;
+        // The keeper is a fork of this process, and both stay for as long as the server does.
+        sys::release_freed_memory();
         let prepared = sandbox::prepare(&layout.spec, streams, on_host)?;
         let keeper = prepared.keeper_pid();
         let limited = limiter.apply(plan, keeper);

@@ -33,6 +33,14 @@ impl Lines {
         self.buffer.len() - self.start
     }
 
+    pub fn spare_capacity(&self) -> usize {
+        self.buffer.capacity() - self.buffer.len()
+    }
+
+    pub fn shrink(&mut self) {
+        self.buffer.shrink_to_fit();
+    }
+
     /// False once `next` has seen all there is.
     pub fn may_have_line(&self) -> bool {
         self.searched < self.buffer.len()

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::json;
 use super::salvage::Salvage;
+use super::{json, writing};
 use crate::config::Limits;
 
 pub type Object = Map<String, Value>;
@@ -256,7 +256,7 @@ impl Message {
     }
 
     pub fn write_to(&self, buffer: &mut Vec<u8>) {
-        serde_json::to_writer(&mut *buffer, &self.body).expect("a JSON value can be written to memory");
+        writing::write_object(&self.body, buffer);
         buffer.push(b'\n');
     }
 }

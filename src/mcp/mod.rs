@@ -4,6 +4,7 @@ mod framing;
 mod json;
 mod message;
 mod salvage;
+mod writing;
 
 pub use framing::{Frame, Lines};
 pub use json::replace_lone_surrogates;

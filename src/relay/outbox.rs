@@ -61,6 +61,12 @@ impl Outbox {
 }
 
 impl<H: Host> Relay<H> {
+    /// Lets go of the buffers that large messages have left behind.
+    pub fn shrink(&mut self) {
+        self.outbox.to_client.shrink_to_fit();
+        self.outbox.to_server.shrink_to_fit();
+    }
+
     pub(super) fn commit(&mut self, to_client: &mut Vec<u8>, to_server: &mut Vec<u8>) {
         self.write_records();
         hand_over(&mut self.outbox.to_client, to_client);

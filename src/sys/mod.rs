@@ -7,5 +7,5 @@ mod process;
 mod socket;
 
 pub use confine::{Notification, Notifications, install_filter, landlock_abi, make_read_only};
-pub use process::{block_signals, descriptor_path, detach, fork, fork_with};
+pub use process::{block_signals, descriptor_path, detach, fork, fork_with, release_freed_memory};
 pub use socket::{activated_listener, connect, peer_groups, raise_loopback};

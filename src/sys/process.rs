@@ -98,3 +98,12 @@ fn close_one_by_one(keep: &[RawFd]) -> io::Result<()> {
     }
     Ok(())
 }
+
+/// glibc keeps what was freed for itself, unless it lies at the very end of a heap.
+pub fn release_freed_memory() {
+    // SAFETY: it takes no pointer, and locks the heaps that it walks.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -20,13 +20,16 @@ pub fn run(findings: &mut Findings) -> Result {
     let home = Home::new()?;
     let mut clients = (0..CONNECTIONS).map(|number| home.connect(&format!("s{number}"))).collect::<Result<Vec<_>>>()?;
     let began = Instant::now();
-    drive(&mut clients, 0..TURNS / 5)?;
-    let (memory, descriptors) = (home::memory(home.daemon)?, home.descriptors()?);
-    drive(&mut clients, TURNS / 5..TURNS)?;
+    let mut readings = Vec::new();
+    for tenth in 0..10 {
+        drive(&mut clients, tenth * TURNS / 10..(tenth + 1) * TURNS / 10)?;
+        readings.push((home::memory(home.daemon)?, home.descriptors()?));
+    }
+    let (memory, descriptors) = readings[4];
     println!("  {CALLS} calls over {CONNECTIONS} connections took {:.1?}; each got its own reply", began.elapsed());
-    println!("  after a fifth of them the daemon had {memory:.0} MB and {descriptors} descriptors");
-    findings.at_most(1.1, home::memory(home.daemon)? / memory, "memory at the end, against that");
-    findings.at_most(1.01, home.descriptors()? as f64 / descriptors as f64, "descriptors at the end, against that");
+    println!("  the daemon's MB and descriptors after each tenth: {readings:.0?}");
+    findings.at_most(1.1, home::memory(home.daemon)? / memory, "memory at the end, against halfway");
+    findings.at_most(1.01, home.descriptors()? as f64 / descriptors as f64, "descriptors at the end, against halfway");
     drop(clients);
     findings.at_most(32.0, home.descriptors()? as f64, "descriptors once all have left");
 

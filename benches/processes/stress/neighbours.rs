@@ -81,6 +81,7 @@ pub fn memory_ceiling(findings: &mut Findings) -> Result {
     println!("  {CONNECTIONS} connections sent 60 MB at once, and {refused} were told to try again");
     findings.at_most(1200.0, home.peak_memory()?, "the daemon's peak in MB, with limits.memory at 1 GiB");
     clients[0].call(&request)?;
-    findings.at_most(150.0, crate::home::memory(home.daemon)?, "MB afterwards, with all still connected");
+    thread::sleep(Duration::from_secs(2));
+    findings.at_most(50.0, crate::home::memory(home.daemon)?, "MB after a rest, with all still connected");
     Ok(())
 }
