@@ -42,7 +42,7 @@ impl Contender {
         let mut command = Command::new(if self == Self::Direct { &program } else { self.name() });
         match self {
             Self::Direct => command.args(words),
-            Self::Socat => command.args(["STDIO", &format!("EXEC:{program} {}", words.join(" "))]),
+            Self::Socat => command.args(["STDIO", &format!("EXEC:{program} {},pipes", words.join(" "))]),
             Self::Mcpmoat => return home.run("bench", 0),
             Self::Gateway => {
                 let (path, echo) = (home.workspace.join("mcp.json"), json!({ "command": program, "args": words }));

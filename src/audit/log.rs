@@ -1,5 +1,6 @@
 //! The log as the daemon holds it: appending from many threads, beside one that keeps it in order.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -20,8 +21,8 @@ use crate::threads::{Bell, lock};
 
 /// With this many entries put off, the keeper writes them ahead of its next round.
 const DEFERRED_BATCH: usize = 2048;
-/// With this many, the caller does. If that fails too, the entry is dropped.
-const MOST_DEFERRED: usize = 16 * DEFERRED_BATCH;
+/// With this many, the caller writes some. If that fails too, the entry is dropped.
+const MOST_DEFERRED: usize = 4 * DEFERRED_BATCH;
 /// Entries written in one hold of the lock that calls wait for.
 const ENTRIES_AT_ONCE: usize = 128;
 
@@ -37,7 +38,7 @@ pub(super) struct Shared {
     pub settings: Mutex<config::Audit>,
     pub condition: Mutex<Condition>,
     desk: Mutex<Desk>,
-    deferred: Mutex<Vec<(i64, Entry)>>,
+    deferred: Mutex<VecDeque<(i64, Entry)>>,
     dropped: AtomicU64,
 }
 
@@ -137,14 +138,14 @@ impl Log {
         let mut deferred = lock(&self.shared.deferred);
         if deferred.len() >= MOST_DEFERRED {
             drop(deferred);
-            if self.shared.write_deferred().is_err() {
+            if self.shared.write_oldest_deferred().is_err() {
                 self.shared.dropped.fetch_add(1, Ordering::Relaxed);
                 return;
             }
             deferred = lock(&self.shared.deferred);
         }
-        deferred.push((record::now(), entry));
-        let batch_ready = deferred.len() == DEFERRED_BATCH;
+        deferred.push_back((record::now(), entry));
+        let batch_ready = deferred.len() >= DEFERRED_BATCH;
         drop(deferred);
         if batch_ready { self.shared.bell.hurry() } else { self.shared.bell.ring() }
     }
@@ -228,21 +229,22 @@ impl Shared {
         lock(&self.desk).writer = Err(reason);
     }
 
+    /// Writes as many entries as wait now.
     pub fn write_deferred(&self) -> Result<(), AuditError> {
-        let mut entries = std::mem::take(&mut *lock(&self.deferred));
-        let mut written = 0;
-        let result = entries.chunks(ENTRIES_AT_ONCE).try_for_each(|chunk| {
-            let insert = |writer: &mut Writer| {
-                chunk.iter().try_for_each(|(time, entry)| writer.insert(*time, &entry.origin, &entry.event))
-            };
-            self.with_writer(|writer| writer.transaction(insert))?;
-            written += chunk.len();
+        let waiting = lock(&self.deferred).len();
+        (0..waiting.div_ceil(ENTRIES_AT_ONCE)).try_for_each(|_| self.write_oldest_deferred())
+    }
+
+    fn write_oldest_deferred(&self) -> Result<(), AuditError> {
+        self.with_writer(|writer| {
+            // Only the holder of the writer takes entries out, so these stay first while others are added.
+            let oldest: Vec<_> = lock(&self.deferred).iter().take(ENTRIES_AT_ONCE).cloned().collect();
+            writer.transaction(|writer| {
+                oldest.iter().try_for_each(|(time, entry)| writer.insert(*time, &entry.origin, &entry.event))
+            })?;
+            lock(&self.deferred).drain(..oldest.len());
             Ok(())
-        });
-        if result.is_err() {
-            lock(&self.deferred).splice(..0, entries.drain(written..));
-        }
-        result
+        })
     }
 }
 
