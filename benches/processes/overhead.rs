@@ -212,9 +212,19 @@ fn show_memory() -> Result {
     };
     used_client()?;
     let idle = home::memory(home.daemon)?;
-    let clients = (0..CONNECTIONS).map(|_| used_client()).collect::<Result<Vec<_>>>()?;
-    let beside = clients.iter().map(|client| home::memory_around_server(client.process.id())).sum::<Result<f64>>()?;
-    let each = (home::memory(home.daemon)? + beside - idle) / CONNECTIONS as f64;
-    println!("Memory: {idle:.1} MB for the idle daemon, and {each:.2} MB more for each of {CONNECTIONS} connections");
+    let mut clients = Vec::new();
+    let mut memory_with = |connections: usize| -> Result<f64> {
+        while clients.len() < connections {
+            clients.push(used_client()?);
+        }
+        let launchers = clients.iter().map(|client| home::memory_around_server(client.process.id()));
+        Ok(launchers.sum::<Result<f64>>()? + home::memory(home.daemon)?)
+    };
+    // The first launcher also pays for the pages of code that later ones share.
+    let (one, many) = (memory_with(1)?, memory_with(1 + CONNECTIONS)?);
+    let (first, each) = (one - idle, (many - one) / CONNECTIONS as f64);
+    println!(
+        "Memory: {idle:.1} MB for the idle daemon, {first:.1} MB more for a connection, {each:.2} MB for each further one"
+    );
     Ok(())
 }
