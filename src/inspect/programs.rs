@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::code::{Checker, Language, Options, Report};
+use super::code::{Checker, Language, Options, Report, is_sql};
 use super::findings::Findings;
 use super::roles::Purpose;
 use crate::rules::call;
@@ -38,7 +38,7 @@ impl CodeGate<'_> {
     }
 
     pub fn is_sql(&self, text: &str) -> bool {
-        self.checker.is_sql(&text[..text.floor_char_boundary(self.max_bytes)])
+        is_sql(&text[..text.floor_char_boundary(self.max_bytes)])
     }
 
     /// A command whose arguments come as a list or as one string, after its program if that is given apart.

@@ -82,7 +82,8 @@ pub fn judge(host: &Host, port: u16, allowed: Option<&[HostPattern]>, findings: 
     }
 }
 
-fn is_metadata_service(host: &Host) -> bool {
+/// Where cloud machines hand out their credentials.
+pub fn is_metadata_service(host: &Host) -> bool {
     match host {
         Host::Domain(name) => METADATA_NAMES.contains(&name.trim_end_matches('.')),
         Host::Ipv4(address) => METADATA_V4.contains(address),

@@ -2,10 +2,11 @@
 //!
 //! Paths are judged by their text alone, and may hold patterns and holes.
 
+use url::Host;
 use wildmatch::WildMatch;
 
-use super::table::lists;
 use super::value::HOLE;
+use crate::inspect::urls::is_metadata_service;
 
 /// Paths, each with all that is below it. `*` is any one component.
 struct Places {
@@ -58,9 +59,6 @@ static STARTUP: Places = Places {
 const SYSTEM_FOLDERS: &str = "bin boot dev etc home lib lib64 opt proc root sbin srv sys usr var Users";
 const DISKS: &[&str] =
     &["sd", "hd", "vd", "xvd", "nvme", "mmcblk", "md", "dm-", "loop", "mapper", "disk", "rdisk", "mem", "kmem", "root"];
-/// Where cloud machines hand out their credentials.
-const METADATA_HOSTS: &str =
-    "169.254.169.254 169.254.170.2 100.100.100.200 metadata.google.internal metadata.tencentyun.com";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Base {
@@ -160,7 +158,8 @@ pub fn names_credentials(text: &str) -> bool {
     let address = text.strip_prefix("http://").or_else(|| text.strip_prefix("https://"));
     let host = address.unwrap_or(text).split_once('/').map_or(address.unwrap_or(""), |(host, _)| host);
     let is_range = address.is_none() && text.ends_with("/32");
-    (lists(METADATA_HOSTS, host.trim_end_matches(":80")) && !is_range)
+    let is_host = address.is_some() || (host.contains('.') && !host.starts_with('.') && !is_range);
+    (is_host && Host::parse(host.trim_end_matches(":80")).is_ok_and(|host| is_metadata_service(&host)))
         || (address.is_none() && is_credential_location(text))
 }
 

@@ -19,6 +19,7 @@ use std::time::Instant;
 
 pub use locations::is_credential_location;
 use scan::Scan;
+pub use sql::is_sql;
 
 use crate::rules::Rule;
 use crate::rules::code::{SHELL_ENVIRONMENT, SHELL_FETCHED_CODE, SHELL_SOCKET, SHELL_WIPE};
@@ -101,7 +102,7 @@ impl Checker {
         if text.trim().chars().all(|c| c.is_alphanumeric() || c == '_') {
             return merged;
         }
-        let sql = self.is_sql(text).then_some(Language::Sql);
+        let sql = is_sql(text).then_some(Language::Sql);
         let (mut readings, mut any_parses) = (Vec::new(), false);
         for language in [Language::Python, Language::JavaScript, Language::Shell].into_iter().chain(sql) {
             let mut scan = Scan::new(&mut self.parsers, text, options);
@@ -152,10 +153,5 @@ impl Checker {
         let mut scan = Scan::new(&mut self.parsers, text, options);
         scan.follow(Language::Sql, &format!("SELECT 1 WHERE {text}"), 0);
         scan.finish()
-    }
-
-    /// Whether the text itself shows that it is SQL, and not prose that starts with one of its words.
-    pub fn is_sql(&self, text: &str) -> bool {
-        sql::is_sql(text)
     }
 }

@@ -13,6 +13,7 @@ static OTHER_VERBS: Words = words!("insert update delete merge replace call exec
 /// The start of a text shows what it is.
 const SAMPLE: usize = 1 << 13;
 
+/// Whether the text itself shows that it is SQL.
 pub fn is_sql(text: &str) -> bool {
     let text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
     let word: String = text.chars().take(16).take_while(char::is_ascii_alphabetic).collect();

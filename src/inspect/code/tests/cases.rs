@@ -3,6 +3,7 @@
 use std::fs;
 
 use super::{Checker, Language, Options, Report, ids, options};
+use crate::inspect::code::is_sql;
 use crate::rules::{self, Weight};
 
 pub struct Case {
@@ -93,8 +94,7 @@ fn lists_of_words() {
 
 #[test]
 fn sql_is_told_from_prose() {
-    let checker = Checker::default();
-    let wrong = read("queries").into_iter().filter(|case| checker.is_sql(&case.text) != case.has("sql"));
+    let wrong = read("queries").into_iter().filter(|case| is_sql(&case.text) != case.has("sql"));
     assert_eq!(wrong.map(|case| case.text).collect::<Vec<_>>(), [""; 0]);
 }
 

@@ -29,7 +29,7 @@ proptest! {
         let mut checker = Checker::default();
         let mut reports = LANGUAGES.map(|language| checker.check(language, &text, &options())).to_vec();
         reports.push(checker.check_argv(&text.split(' ').collect::<Vec<_>>(), &options()));
-        checker.is_sql(&text);
+        crate::inspect::code::is_sql(&text);
         for finding in reports.iter().flat_map(|report| &report.findings) {
             let line = text.split('\n').nth(finding.line - 1);
             prop_assert!(line.is_some_and(|line| finding.column <= line.chars().count() + 1));
