@@ -58,7 +58,7 @@ fn the_index_can_not_hide_a_record() {
     let all = original.query(&blocked).len();
     for statement in [
         "DELETE FROM terms WHERE block = 1 AND term = 'verdict=block'",
-        "UPDATE terms SET members = zeroblob(128) WHERE block = 0 AND term = ''",
+        "UPDATE terms SET members = zeroblob(128) WHERE block = 0 AND term = '*'",
         "UPDATE blocks SET latest = -1 WHERE block = 1",
         "INSERT INTO blocks VALUES (2, 0, 0)",
     ] {
