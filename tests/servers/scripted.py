@@ -137,7 +137,8 @@ if "banner" in SCRIPT:
     write(SCRIPT["banner"].encode() + b"\n")
 
 # As in the Python SDK, a bare carriage return ends a message, and end of file drops the open calls.
-for line in open(0, encoding="utf-8"):
+sys.stdin.reconfigure(encoding="utf-8", errors="strict", newline=None)
+for line in sys.stdin:
     received.write(line.encode())
     message = json.loads(line)
     if "method" not in message:
