@@ -137,7 +137,7 @@ fn start_daemon(locations: &Locations) -> Result<(), ControlError> {
     let complaint = String::from_utf8_lossy(&output.stderr);
     match complaint.lines().rev().find_map(|line| line.strip_prefix("mcpmoat: ")) {
         Some(reason) => Err(ControlError::NotStarted(reason.to_owned())),
-        None if !locations.socket.exists() || socket::connect(&locations.socket).is_err() => {
+        None if socket::connect(&locations.socket).is_err() => {
             thread::sleep(Duration::from_millis(10));
             Ok(())
         }

@@ -26,7 +26,7 @@ pub struct Envelope<R> {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "command", rename_all = "kebab-case")]
+#[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Request {
     /// Turns the connection into a launcher's, for a server of `user`.
     Attach {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::audit::Filter;
 
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "command", rename_all = "kebab-case")]
+#[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Request {
     /// Answered with the matching records, oldest first.
     Log {

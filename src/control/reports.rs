@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::report::statistics::Selection;
 
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "command", rename_all = "kebab-case")]
+#[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Request {
     /// Answered with a [`crate::report::statistics::ServerUsage`] for each user and server.
     Stats {

@@ -128,7 +128,9 @@ pub fn parse_request(line: &[u8]) -> Result<Request, &'static str> {
         return Err("this daemon speaks version 1 of the protocol");
     }
     // serde's own message would quote the input.
-    serde_json::from_slice(line).map_err(|_| "unknown command, or wrong fields for it")
+    let Envelope { request, .. } =
+        serde_json::from_slice(line).map_err(|_| "unknown command, or wrong fields for it")?;
+    Ok(request)
 }
 
 fn is_admin(mode: Mode, stream: &UnixStream, user: u32, group: u32) -> bool {

@@ -40,7 +40,7 @@ pub fn run(locations: Locations, lifetime: Lifetime) -> Result<(), DaemonError> 
         sys::detach()?;
     }
     umask(stat::Mode::from_bits_truncate(0o077));
-    let _lock = match take_lock(&locations.state) {
+    let lock = match take_lock(&locations.state) {
         // Several clients asked at once, and another daemon serves them all.
         Err(DaemonError::AlreadyRunning) if lifetime == Lifetime::UntilIdle => return Ok(()),
         taken => taken?,
@@ -64,6 +64,8 @@ pub fn run(locations: Locations, lifetime: Lifetime) -> Result<(), DaemonError> 
         let _ = fs::remove_file(&daemon.locations.socket);
     }
     wind_down(&daemon);
+    // Whoever is told that this daemon has stopped may start the next.
+    drop((daemon, lock));
     if let Some(caller) = stopped_by? {
         // The caller may not have waited.
         let _ = Replies::new(&caller).finish(None);

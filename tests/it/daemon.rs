@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::support::{Client, Era, Scratch, is_refusal, pid_of, stderr_of, text_of, wait_until};
 
 fn exchange(scratch: &Scratch, bytes: &[u8]) -> Value {
-    let mut socket = UnixStream::connect(scratch.home.join("state/daemon.sock")).unwrap();
+    let mut socket = UnixStream::connect(scratch.state().join("daemon.sock")).unwrap();
     // The daemon may answer and close before it has all of a huge request.
     let _ = socket.write_all(bytes);
     serde_json::Deserializer::from_reader(io::BufReader::new(socket)).into_iter().next().unwrap().unwrap()
@@ -51,6 +51,15 @@ fn stop_fails_the_open_calls_and_the_next_run_starts_afresh() {
 }
 
 #[test]
+fn once_stop_is_answered_the_next_daemon_can_take_the_lock() {
+    let scratch = Scratch::new("");
+    let _daemon = scratch.start_daemon();
+    let lock = fs::File::open(scratch.state().join("daemon.lock")).unwrap();
+    assert_eq!(exchange(&scratch, b"{\"version\":1,\"command\":\"stop\"}\n")["done"], true);
+    lock.try_lock().unwrap();
+}
+
+#[test]
 fn a_daemon_that_was_killed_is_replaced() {
     let scratch = Scratch::new("");
     let server = scratch.scripted("server");
@@ -64,7 +73,7 @@ fn a_daemon_that_was_killed_is_replaced() {
 #[test]
 fn an_idle_daemon_leaves() {
     let scratch = Scratch::new("daemon.idle_exit = '200ms'");
-    let socket = scratch.home.join("state/daemon.sock");
+    let socket = scratch.state().join("daemon.sock");
     let mut client = scratch.scripted("server").connect(Era::Legacy, &[]);
     assert_eq!(text_of(&client.call("act", json!({ "steps": [{ "sleep": 0.5 }] }))), "done");
     client.finish();
@@ -112,12 +121,14 @@ fn a_new_server_is_judged_by_the_config_on_disk() {
 fn garbage_a_huge_request_and_a_stalled_caller_harm_no_one() {
     let scratch = Scratch::new("");
     let mut client = scratch.scripted("server").connect(Era::Legacy, &[]);
-    let _stalled = UnixStream::connect(scratch.home.join("state/daemon.sock")).unwrap();
+    let _stalled = UnixStream::connect(scratch.state().join("daemon.sock")).unwrap();
     for (request, reason) in [
         (&b"\xff\x00garbage\n"[..], "expected a line of JSON"),
         (&vec![b'x'; 1 << 20], "64 KiB"),
         (b"{\"version\":2,\"command\":\"status\"}\n", "version 1"),
         (b"{\"version\":1,\"command\":\"dance\"}\n", "unknown command"),
+        (b"{\"version\":1,\"command\":\"pins-accept\",\"sever\":\"db\"}\n", "wrong fields"),
+        (b"{\"version\":1,\"command\":\"log\",\"session\":\"agent\"}\n", "wrong fields"),
     ] {
         assert!(exchange(&scratch, request)["error"].as_str().unwrap().contains(reason), "{reason}");
     }
