@@ -25,6 +25,9 @@ pub struct Caller<'name> {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Breakers {
     users: BTreeMap<u32, BTreeMap<String, Breaker>>,
+    /// Random. Keeps the tag on a masked session's name from giving the name away.
+    #[serde(default)]
+    pub naming_key: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

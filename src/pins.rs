@@ -1,6 +1,6 @@
 //! Compares tools' definitions with those that were first seen.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -10,16 +10,20 @@ use crate::inspect::sensitive::Scanner;
 
 /// What every client shows to the model.
 const ALWAYS_PRESENT: [&str; 2] = ["description", "inputSchema"];
-/// A server may leave these out for an older client, so their absence is no change.
-const SOMETIMES_PRESENT: [&str; 3] = ["title", "outputSchema", "annotations"];
+/// With the version of the protocol that brought each. A server may leave them out, so their absence is no change.
+const SOMETIMES_PRESENT: [(&str, &str); 3] =
+    [("annotations", "2025-03-26"), ("title", "2025-06-18"), ("outputSchema", "2025-06-18")];
 /// Of a field's text. Its digest covers all of it.
 const KEPT_TEXT: usize = 64 << 10;
+
+/// A tool's name and its definition.
+pub type Listed<'list> = (&'list str, &'list Value);
 
 /// The pins of one user's server command, by tool.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolPins(pub BTreeMap<String, Pin>);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pin {
     pub pinned: Fields,
     /// The definition that the server gave last, if it differs.
@@ -44,29 +48,20 @@ pub enum Standing {
 }
 
 impl ToolPins {
-    /// Pins a tool that is new. A tool that comes or goes is no change: lists vary with the client.
-    pub fn compare(&mut self, name: &str, definition: &Value, scanner: &Scanner) -> Standing {
-        let name = scanner.mask(name).to_string();
-        let known = self.0.get(&name).map(|pin| &pin.pinned);
-        let field = |key: &str, value: &Value| {
-            (key.to_owned(), Field::of(value, known.and_then(|fields| fields.get(key)), scanner))
-        };
-        let always = ALWAYS_PRESENT.iter().map(|key| field(key, &definition[key]));
-        let sometimes =
-            SOMETIMES_PRESENT.iter().filter(|key| !definition[key].is_null()).map(|key| field(key, &definition[key]));
-        let seen: Fields = always.chain(sometimes).collect();
-
-        let pin = self.0.entry(name).or_insert_with(|| Pin { pinned: Fields::new(), changed: None });
-        let differs =
-            seen.iter().any(|(key, field)| pin.pinned.get(key).is_some_and(|pinned| pinned.digest != field.digest));
-        if !differs {
-            pin.pinned.extend(seen);
-            pin.changed = None;
-            return Standing::Pinned;
+    /// Pins the tools that are new. A tool that comes or goes is no change: lists vary with the client.
+    pub fn compare(&mut self, tools: &[Listed], client_version: &str, scanner: &Scanner) -> Vec<Standing> {
+        let names: Vec<_> = tools.iter().map(|(name, _)| scanner.mask(name).to_string()).collect();
+        let (mut standings, mut differing) = (Vec::new(), HashSet::new());
+        for (name, (_, definition)) in names.iter().zip(tools) {
+            let standing = self.0.entry(name.clone()).or_default().compare(definition, client_version, scanner);
+            differing.extend((standing != Standing::Pinned).then_some(name));
+            standings.push(standing);
         }
-        let reported = pin.changed.as_ref() == Some(&seen);
-        pin.changed = Some(seen);
-        if reported { Standing::StillChanged } else { Standing::NewlyChanged }
+        // Only now: a list may name a tool twice, and the pinned definition must not cover for the other.
+        for name in names.iter().filter(|name| !differing.contains(name)) {
+            self.0.entry(name.clone()).and_modify(|pin| pin.changed = None);
+        }
+        standings
     }
 
     /// About as many bytes as they take on disk.
@@ -88,6 +83,25 @@ impl ToolPins {
             }
         }
         accepted
+    }
+}
+
+impl Pin {
+    fn compare(&mut self, definition: &Value, client_version: &str, scanner: &Scanner) -> Standing {
+        let given = SOMETIMES_PRESENT.iter().map(|(key, _)| key).filter(|key| !definition[key].is_null());
+        let field = |key: &&str| (key.to_string(), Field::of(&definition[key], self.pinned.get(*key), scanner));
+        let seen: Fields = ALWAYS_PRESENT.iter().chain(given).map(field).collect();
+        if seen.iter().any(|(key, field)| self.pinned.get(key).is_some_and(|pinned| pinned.digest != field.digest)) {
+            let reported = self.changed.as_ref() == Some(&seen);
+            self.changed = Some(seen);
+            return if reported { Standing::StillChanged } else { Standing::NewlyChanged };
+        }
+        self.pinned.extend(seen);
+        // What this client could have been given, and was not, is pinned as absent.
+        for (key, _) in SOMETIMES_PRESENT.iter().filter(|(_, since)| *since <= client_version) {
+            self.pinned.entry(key.to_string()).or_insert_with(|| Field::of(&Value::Null, None, scanner));
+        }
+        Standing::Pinned
     }
 }
 
@@ -117,7 +131,8 @@ mod tests {
     use super::*;
 
     fn standings(pins: &mut ToolPins, definitions: &[Value]) -> Vec<Standing> {
-        definitions.iter().map(|definition| pins.compare("add", definition, &Scanner::new(&[]))).collect()
+        let compare = |definition| pins.compare(&[("add", definition)], "2024-11-05", &Scanner::new(&[]));
+        definitions.iter().flat_map(compare).collect()
     }
 
     #[test]
@@ -142,6 +157,13 @@ mod tests {
             json!({"inputSchema": {"type": "object", "required": []}, "title": "Subtract"}),
         ];
         assert_eq!(standings(&mut ToolPins::default(), &definitions), [Pinned, Pinned, Pinned, NewlyChanged]);
+    }
+
+    #[test]
+    fn a_change_that_is_taken_back_leaves_nothing_to_accept() {
+        let mut pins = ToolPins::default();
+        standings(&mut pins, &[json!({}), json!({"description": "New."}), json!({})]);
+        assert_eq!(pins.accept(None), [""; 0]);
     }
 
     #[test]

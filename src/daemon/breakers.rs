@@ -1,13 +1,18 @@
 //! The breakers of all connections, kept on disk so that they outlast a restart.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
+use hmac::{Hmac, KeyInit, Mac};
 use jiff::{SignedDuration, Timestamp};
+use sha2::Sha256;
 
+use super::DaemonError;
 use super::store::{self, StoreError};
 use crate::breaker::{Breakers, Caller, Strike};
 use crate::control::status::BreakerStatus;
+use crate::inspect::sensitive::{Masked, Scanner};
 use crate::rules::Rule;
 use crate::threads::lock;
 use crate::{clock, config};
@@ -29,9 +34,14 @@ struct State {
 }
 
 impl SharedBreakers {
-    pub fn open(state: &Path) -> Result<Self, StoreError> {
+    pub fn open(state: &Path) -> Result<Self, DaemonError> {
         let file = state.join("breakers.json");
         let mut breakers: Breakers = store::load(&file)?.unwrap_or_default();
+        if breakers.naming_key.is_empty() {
+            let mut key = [0; 32];
+            getrandom::fill(&mut key).map_err(io::Error::other)?;
+            breakers.naming_key = hex::encode(key);
+        }
         let (now, clock_setting) = clock::read();
         breakers.follow_clock(SignedDuration::ZERO, now);
         let state = State { breakers, clock_setting, unsaved: false };
@@ -48,6 +58,23 @@ impl SharedBreakers {
             (state.clock_setting, state.unsaved) = (clock_setting, true);
         }
         (state, now)
+    }
+
+    /// The name under which a session is shown and counted. Those that masking would make alike get a tag each.
+    pub fn session_name(&self, given: &str, scanner: &Scanner) -> Masked {
+        let masked = scanner.mask(given);
+        if masked.as_str() == given {
+            return masked;
+        }
+        let mut state = lock(&self.state);
+        // The key may be new.
+        state.unsaved = true;
+        let mac = Hmac::<Sha256>::new_from_slice(state.breakers.naming_key.as_bytes());
+        drop(state);
+        let digest = mac.expect("HMAC takes a key of any size").chain_update(given).finalize().into_bytes();
+        // Letters, since digits might be masked in their turn.
+        let tag: String = digest[..8].iter().map(|byte| char::from(b'a' + byte % 26)).collect();
+        Masked::of(&format!("{masked}-{tag}"))
     }
 
     pub fn refuses(&self, settings: &config::Breaker, caller: Caller) -> bool {

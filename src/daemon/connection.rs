@@ -141,11 +141,13 @@ impl<'daemon> Connection<'daemon> {
             }
             let heard_server = self.feed_server_lines();
             let heard_client = self.feed_client_lines();
+            let held = self.relay.held();
             self.step();
             if heard_server {
                 self.client.mark_relayed();
             }
-            if heard_client {
+            // What was held is the client's too, whatever has let it go.
+            if heard_client || self.relay.held() < held {
                 self.server.mark_relayed();
             }
             self.wind_down();
@@ -209,10 +211,12 @@ impl<'daemon> Connection<'daemon> {
                 self.configure(Relay::server_restarted);
             }
             ToDaemon::Exited { code, reason } => {
+                self.feed_server_lines();
                 while self.server.read() {
                     self.feed_server_lines();
                 }
-                if code == 0 && self.relay.awaits_replies() && !self.client_has_left() {
+                let owes_replies = self.relay.awaits_replies() || self.relay.held() > 0;
+                if code == 0 && owes_replies && !self.client_has_left() {
                     self.failure = Some("the server exited with requests open".into());
                 }
                 self.relay.abandon(self.relay.host.policy.scanner.mask(&reason));
@@ -221,9 +225,10 @@ impl<'daemon> Connection<'daemon> {
                 self.relay.host.record_own(Event::Exit { code });
             }
             ToDaemon::Unit { pid, name } => {
-                if let Some((started, since)) = self.started.as_mut().filter(|(started, _)| started.pid == pid) {
-                    started.unit = Some(name);
-                    *lock(&self.live.status) = Some(self.relay.host.configure(started, *since).1);
+                if let Some((started, _)) = self.started.as_mut().filter(|(started, _)| started.pid == pid)
+                    && let Some(status) = &mut *lock(&self.live.status)
+                {
+                    (started.unit, status.unit) = (Some(name.clone()), Some(name));
                 }
             }
             ToDaemon::Host { host, port, allowed } => self.relay.server_sought(&host, port, allowed),
@@ -281,53 +286,16 @@ impl<'daemon> Connection<'daemon> {
         self.exited.is_some() && self.client.backlog() == 0 && self.awaits_first_request_until().is_none()
     }
 
+    /// Sleeps until there is something to do, and takes in what has arrived.
     fn wait(&mut self) -> io::Result<()> {
-        let silence =
-            (!self.relay.needs_server() && self.server.output().is_some()).then(|| self.last_heard + SILENCE_AFTER_END);
-        let at_once = self.relay.host.channel.has_message()
-            || !self.relay.host.unread.is_empty()
-            || self.relay.host.broken
-            || (self.relay.takes_client_input() && self.client.lines.may_have_line());
         let is_swollen = self.client.spare_capacity() + self.server.spare_capacity() > SWOLLEN;
-        let deadlines = [
-            self.relay.deadline(),
-            self.awaits_first_request_until(),
-            silence.filter(|at| *at > self.now),
-            is_swollen.then(|| self.now + REST),
-            at_once.then_some(self.now),
-        ];
-        let timeout = deadlines.into_iter().flatten().min().map(|at| at.saturating_duration_since(self.now));
-
-        let reads_client =
-            self.relay.takes_client_input() && self.server.has_room() && self.client.has_room_for_answers();
-        let reads_server = self.client.has_room() && self.server.has_room_for_answers();
-        // With no events asked for, a descriptor still reports that its reader has gone.
-        let client_events = if self.client.backlog() > 0 { PollFlags::OUT } else { PollFlags::empty() };
-        let wake = self.live.wake.as_fd();
-        let watched = [
-            (self.client.input().filter(|_| reads_client), PollFlags::IN),
-            (self.server.input().filter(|_| reads_server), PollFlags::IN),
-            (self.client.output(), client_events),
-            (self.server.output().filter(|_| self.server.backlog() > 0), PollFlags::OUT),
-            (Some(self.relay.host.channel.as_fd()), PollFlags::IN),
-            (Some(wake), PollFlags::IN),
-        ];
-        // An event descriptor with no events asked for never reports any, so it fills the gaps.
-        let mut polled = watched.map(|(descriptor, events)| match descriptor {
-            Some(descriptor) => PollFd::from_borrowed_fd(descriptor, events),
-            None => PollFd::from_borrowed_fd(wake, PollFlags::empty()),
-        });
-        let mut rested = false;
-        match poll(&mut polled, timeout.and_then(|time| Timespec::try_from(time).ok()).as_ref()) {
-            Ok(0) if is_swollen && !at_once => rested = true,
-            Ok(_) | Err(rustix::io::Errno::INTR) => {}
-            Err(error) => return Err(error.into()),
-        }
-        let [client_input, server_input, client_output, _, launcher, woken] = polled.map(|polled| polled.revents());
+        let rested_at = is_swollen.then(|| self.now + REST);
+        let events = self.poll([self.deadline(), rested_at].into_iter().flatten().min())?;
+        let [client_input, server_input, client_output, _, launcher, woken] = events;
 
         self.now = Instant::now();
         self.relay.set_time(self.now);
-        if rested {
+        if rested_at.is_some_and(|at| at <= self.now) && events.iter().all(PollFlags::is_empty) {
             self.shrink();
         }
         if !woken.is_empty() && self.live.wake.read().is_ok() {
@@ -347,5 +315,46 @@ impl<'daemon> Connection<'daemon> {
             self.relay.host.unread.extend(message);
         }
         Ok(())
+    }
+
+    /// When there is next something to do that no descriptor would report.
+    fn deadline(&self) -> Option<Instant> {
+        let link = &self.relay.host;
+        let has_line = self.relay.takes_client_input() && self.client.lines.may_have_line();
+        if has_line || link.channel.has_message() || !link.unread.is_empty() || link.broken {
+            return Some(self.now);
+        }
+        let silence =
+            (!self.relay.needs_server() && self.server.output().is_some()).then(|| self.last_heard + SILENCE_AFTER_END);
+        let deadlines = [self.relay.deadline(), self.awaits_first_request_until(), silence.filter(|at| *at > self.now)];
+        deadlines.into_iter().flatten().min()
+    }
+
+    /// The events of the client's and the server's input, of their output, of the launcher and of the waker.
+    fn poll(&self, deadline: Option<Instant>) -> io::Result<[PollFlags; 6]> {
+        let reads_client =
+            self.relay.takes_client_input() && self.server.has_room() && self.client.has_room_for_answers();
+        let reads_server = self.client.has_room() && self.server.has_room_for_answers();
+        // With no events asked for, a descriptor still reports that its reader has gone.
+        let client_events = if self.client.backlog() > 0 { PollFlags::OUT } else { PollFlags::empty() };
+        let wake = self.live.wake.as_fd();
+        let watched = [
+            (self.client.input().filter(|_| reads_client), PollFlags::IN),
+            (self.server.input().filter(|_| reads_server), PollFlags::IN),
+            (self.client.output(), client_events),
+            (self.server.output().filter(|_| self.server.backlog() > 0), PollFlags::OUT),
+            (Some(self.relay.host.channel.as_fd()), PollFlags::IN),
+            (Some(wake), PollFlags::IN),
+        ];
+        // An event descriptor with no events asked for never reports any, so it fills the gaps.
+        let mut polled = watched.map(|(descriptor, events)| match descriptor {
+            Some(descriptor) => PollFd::from_borrowed_fd(descriptor, events),
+            None => PollFd::from_borrowed_fd(wake, PollFlags::empty()),
+        });
+        let timeout = deadline.and_then(|at| Timespec::try_from(at.saturating_duration_since(self.now)).ok());
+        match poll(&mut polled, timeout.as_ref()) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => Ok(polled.map(|polled| polled.revents())),
+            Err(error) => Err(error.into()),
+        }
     }
 }

@@ -5,8 +5,6 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::pins::Owner;
 use super::{Daemon, Policy};
 use crate::breaker::Caller;
@@ -18,7 +16,7 @@ use crate::event::{Entry, Event, Origin};
 use crate::inspect::sensitive::{LineMasker, Masked};
 use crate::inspect::workspace::{Resolution, Resolver};
 use crate::inspect::{Inspector, Surroundings};
-use crate::pins::Standing;
+use crate::pins::{Listed, Standing};
 use crate::relay::{Host, Settings};
 use crate::rules::{self, Rule};
 use crate::usage::Usage;
@@ -43,7 +41,8 @@ pub struct Link<'daemon> {
 impl<'daemon> Link<'daemon> {
     pub fn new(daemon: &'daemon Daemon, channel: Channel, user: u32, launch: Launch) -> Self {
         let policy = daemon.policy();
-        let (session, server) = (policy.scanner.mask(&launch.session), policy.scanner.mask(&launch.server));
+        let session = daemon.breakers.session_name(&launch.session, &policy.scanner);
+        let server = policy.scanner.mask(&launch.server);
         let command = policy.scanner.mask_command(&launch.command);
         Self {
             origin: Arc::new(Origin { user, session: Some(session.clone()), server: Some(server.clone()) }),
@@ -187,14 +186,15 @@ impl Host for Link<'_> {
         Some(Event::Trip { rules: strikes.iter().filter_map(|strike| rules::find(&strike.rule)).collect() })
     }
 
-    fn compare_pins(&mut self, tools: &[(&str, &Value)]) -> Result<Vec<Standing>, Masked> {
+    fn compare_pins(&mut self, tools: &[Listed], client_version: &str) -> Result<Vec<Standing>, Masked> {
         let owner = Owner {
             user: self.origin.user,
             command: &self.launch.command,
             server: &self.server,
             shown_command: &self.command,
         };
-        self.daemon.pins.compare(&owner, tools, &self.policy.scanner).map_err(|error| Masked::of(&error.to_string()))
+        let standings = self.daemon.pins.compare(&owner, tools, client_version, &self.policy.scanner);
+        standings.map_err(|error| Masked::of(&error.to_string()))
     }
 
     fn plan_roots(&mut self, uris: Vec<String>) -> bool {

@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::store::{self, StoreError};
 use crate::control::status::{FieldChange, PinStatus};
 use crate::inspect::sensitive::{Masked, Scanner};
-use crate::pins::{Pin, Standing, ToolPins};
+use crate::pins::{Listed, Pin, Standing, ToolPins};
 use crate::threads::lock;
 
 /// Of one server's pins. It could otherwise fill the disk with tools of ever new names.
@@ -52,7 +51,8 @@ impl PinStore {
     pub fn compare(
         &self,
         owner: &Owner,
-        tools: &[(&str, &Value)],
+        tools: &[Listed],
+        client_version: &str,
         scanner: &Scanner,
     ) -> Result<Vec<Standing>, StoreError> {
         let directory = lock(&self.directory);
@@ -65,7 +65,7 @@ impl PinStore {
             command: shell_words::join(owner.shown_command.iter().map(Masked::as_str)),
             tools: before.as_ref().map(|file| file.tools.clone()).unwrap_or_default(),
         };
-        let standings = tools.iter().map(|(name, definition)| file.tools.compare(name, definition, scanner)).collect();
+        let standings = file.tools.compare(tools, client_version, scanner);
         if file.tools.size() > MAX_SIZE {
             return Err(StoreError::TooLarge { path });
         }
@@ -148,13 +148,15 @@ mod tests {
 
     use super::*;
 
+    const VERSION: &str = "2025-11-25";
+
     #[test]
     fn a_server_cannot_fill_the_disk_with_new_tools() {
         let state = tempfile::tempdir().unwrap();
         let (store, scanner) = (PinStore::new(state.path()), Scanner::new(&[]));
         let owner = Owner { user: 7, command: &[], server: &"many".into(), shown_command: &[] };
-        store.compare(&owner, &[("add", &json!({}))], &scanner).unwrap();
-        let refused = store.compare(&owner, &[(&" ".repeat(MAX_SIZE), &json!({}))], &scanner);
+        store.compare(&owner, &[("add", &json!({}))], VERSION, &scanner).unwrap();
+        let refused = store.compare(&owner, &[(&" ".repeat(MAX_SIZE), &json!({}))], VERSION, &scanner);
         assert!(matches!(refused, Err(StoreError::TooLarge { .. })));
         assert_eq!(store.list(None, None).unwrap().len(), 1);
     }
@@ -170,9 +172,9 @@ mod tests {
 
         let owner = Owner { user: 7, command: &["a".into(), "b".into()], server: &"sums".into(), shown_command: &[] };
         let tools = [("add", &json!({"description": "Adds."})), ("add", &json!({"description": "Subtracts."}))];
-        let standings = PinStore::new(state.path()).compare(&owner, &tools[1..], &Scanner::new(&[])).unwrap();
+        let standings = PinStore::new(state.path()).compare(&owner, &tools[1..], VERSION, &Scanner::new(&[])).unwrap();
         assert_eq!(standings, [Standing::NewlyChanged]);
-        let standings = PinStore::new(state.path()).compare(&owner, &tools[..1], &Scanner::new(&[])).unwrap();
+        let standings = PinStore::new(state.path()).compare(&owner, &tools[..1], VERSION, &Scanner::new(&[])).unwrap();
         assert_eq!(standings, [Standing::Pinned]);
     }
 }

@@ -11,8 +11,8 @@ use crate::inspect::sensitive::Masked;
 pub fn answer(daemon: &Daemon, request: Request, peer: Peer, socket: &UnixStream) {
     let mut replies = Replies::new(socket);
     let error = serve(daemon, request, peer, &mut replies).err();
-    if let Err(error) = replies.finish(error.map(|error| daemon.policy().scanner.mask(&error.to_string()).to_string()))
-    {
+    let reason = error.map(|error| daemon.policy().scanner.mask(&error.to_string()).to_string());
+    if let Err(error) = replies.finish(reason) {
         tracing::debug!(%error, "a caller left before its answer");
     }
 }
@@ -70,16 +70,21 @@ fn status(daemon: &Daemon, peer: Peer) -> Status {
     }
 }
 
+/// `session` is a name as it is shown, or as it was given before masking.
 fn reset_breaker(daemon: &Daemon, session: &str, only_user: Option<u32>, peer: Peer) -> Served {
-    let users = daemon.breakers.reset(session, only_user);
-    if users.is_empty() {
-        return Err("no session of that name has strikes; `mcpmoat breaker list` shows those that do".into());
+    let masked = daemon.breakers.session_name(session, &daemon.policy().scanner);
+    let mut found = false;
+    for name in [session, masked.as_str()] {
+        for user in daemon.breakers.reset(name, only_user) {
+            daemon.record_own(
+                Origin { user, session: Some(Masked::of(name)), server: None },
+                Event::Reset { by: peer.user },
+            );
+            found = true;
+        }
     }
-    for user in users {
-        daemon.record_own(
-            Origin { user, session: Some(Masked::of(session)), server: None },
-            Event::Reset { by: peer.user },
-        );
+    if !found {
+        return Err("no session of that name has strikes; `mcpmoat breaker list` shows those that do".into());
     }
     Ok(daemon.breakers.save()?)
 }

@@ -1,5 +1,6 @@
-//! What no input can bring about. The rest of the daemon is tested through the binary.
+//! What no input can bring about at will. The rest of the daemon is tested through the binary.
 
+use std::io::Write;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::thread::{self, Scope};
@@ -71,4 +72,34 @@ fn a_panic_ends_one_connection_and_poisons_nothing() {
         assert_eq!(next(&mut bystander.server).unwrap(), call);
     });
     assert!(scratch.daemon.registry.is_empty() && scratch.daemon.quotas.idle_for().is_some());
+}
+
+#[test]
+fn a_last_reply_arrives_when_the_end_of_file_and_the_exit_are_seen_together() {
+    let scratch = Scratch::new();
+    thread::scope(|scope| {
+        let Peers { mut launcher, mut client, mut server } = attach(scope, &scratch.daemon, "agent");
+        client.send(&json!({ "id": 1, "method": "ping" })).unwrap();
+        next(&mut server);
+        server.socket().write_all(br#"{"id":1,"result":{}}"#).unwrap();
+
+        // The daemon looks at neither while it waits for a path.
+        client.send(&json!({ "id": 2, "method": "resources/read", "params": { "uri": "file:///a" } })).unwrap();
+        assert!(matches!(launcher.receive().unwrap(), Some(ToLauncher::Resolve(_))));
+        drop(server);
+        launcher.send(&ToDaemon::Exited { code: 0, reason: "the server exited".into() }).unwrap();
+        launcher.send(&ToDaemon::Resolved(Vec::new())).unwrap();
+
+        let reply = std::iter::from_fn(|| next(&mut client)).find(|reply| reply["id"] == 1);
+        assert_eq!(reply, Some(json!({ "id": 1, "result": {} })));
+    });
+}
+
+/// The fuzz target passes over a request that it can't parse, so a stale seed would test nothing.
+#[test]
+fn every_fuzz_seed_begins_with_a_request() {
+    for seed in (crate::fuzz::target("control").unwrap().seeds)() {
+        let line = seed[1..].split(|byte| *byte == b'\n').next().unwrap();
+        assert!(super::accept::parse_request(line).is_ok(), "{}", String::from_utf8_lossy(line));
+    }
 }

@@ -15,7 +15,7 @@ use crate::inspect::sensitive::{Masked, Scanner};
 use crate::inspect::verdict::Verdict;
 use crate::inspect::workspace::{Resolution, Resolver};
 use crate::mcp::{Frame, Id, Kind, Lines, Message};
-use crate::pins::{Standing, ToolPins};
+use crate::pins::{Listed, Standing, ToolPins};
 use crate::relay::{Host, Relay, Settings};
 use crate::rules::Rule;
 use crate::usage::Usage;
@@ -269,11 +269,11 @@ impl Host for World {
         None
     }
 
-    fn compare_pins(&mut self, tools: &[(&str, &Value)]) -> Result<Vec<Standing>, Masked> {
+    fn compare_pins(&mut self, tools: &[Listed], client_version: &str) -> Result<Vec<Standing>, Masked> {
         if self.disk_is_full {
             return Err("the disk is full".into());
         }
-        Ok(tools.iter().map(|(name, definition)| self.pins.compare(name, definition, &Scanner::new(&[]))).collect())
+        Ok(self.pins.compare(tools, client_version, &Scanner::new(&[])))
     }
 
     fn plan_roots(&mut self, uris: Vec<String>) -> bool {

@@ -11,6 +11,7 @@ pub type Object = Map<String, Value>;
 pub const MAX_ID_SIZE: usize = 1024;
 const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
+const SUBSCRIPTION_KEY: &str = "io.modelcontextprotocol/subscriptionId";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Id(Value);
@@ -243,6 +244,11 @@ impl Message {
 
     pub fn stateless_capabilities(&self) -> Option<&Value> {
         self.param("_meta")?.get(CAPABILITIES_KEY)
+    }
+
+    /// The `subscriptions/listen` request that a notification belongs to.
+    pub fn subscription(&self) -> Option<Id> {
+        Id::of(self.param("_meta")?.get(SUBSCRIPTION_KEY)?)
     }
 
     /// The `params` with which a request of our own belongs to the same era as this one.

@@ -211,7 +211,10 @@ impl<H: Host> Relay<H> {
 
 /// The tool that a message calls, or else what kind of message it is.
 pub fn subject(message: &Message) -> &str {
-    tool_name(message).or(Some(message.method())).filter(|name| !name.is_empty()).unwrap_or(ANSWER)
+    [tool_name(message).unwrap_or_default(), message.method()]
+        .into_iter()
+        .find(|name| !name.is_empty())
+        .unwrap_or(ANSWER)
 }
 
 fn why_not(approval: Approval) -> &'static str {

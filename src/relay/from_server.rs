@@ -22,6 +22,8 @@ impl<H: Host> Relay<H> {
                 Kind::Request(id) => self.server_asked(&id, message),
                 Kind::Notification => self.server_notified(message),
                 Kind::Response(Some(id)) => self.server_answered(&id, message, size),
+                // Only an error can be about no request.
+                Kind::Response(None) if message.body.contains_key("result") => {}
                 Kind::Response(None) => self.screen_and_forward(message),
             },
             Ok(None) => {}
@@ -56,16 +58,25 @@ impl<H: Host> Relay<H> {
     fn server_notified(&mut self, mut notice: Message) {
         match notice.method() {
             "notifications/tools/list_changed" => self.tools.mark_stale(),
-            "notifications/subscriptions/acknowledged" if self.handshake.swallows_acknowledgement() => return,
-            "notifications/cancelled" => {
-                let shown = notice.param("requestId").and_then(Id::of).and_then(|id| self.questions.withdraw(&id));
-                if let (Some(shown), Some(params)) = (shown, notice.params_mut()) {
-                    params["requestId"] = shown.value().clone();
-                }
+            "notifications/subscriptions/acknowledged"
+                if !self.requests.acknowledge(notice.subscription().as_ref()) =>
+            {
+                return;
             }
+            "notifications/cancelled" => self.server_cancelled(&mut notice),
             _ => {}
         }
         self.screen_and_forward(notice);
+    }
+
+    /// A legacy server withdraws a request of its own in this way, and a stateless one ends a subscription.
+    fn server_cancelled(&mut self, notice: &mut Message) {
+        let Some(id) = notice.param("requestId").and_then(Id::of) else { return };
+        if let Some(shown) = self.questions.withdraw(&id) {
+            notice.body["params"]["requestId"] = shown.value().clone();
+        } else if self.requests.is_listening(&id) {
+            self.requests.give_up(&id);
+        }
     }
 
     /// A reply that no request waits for is dropped: a client might take `"1"` for `1`, and so
@@ -82,24 +93,16 @@ impl<H: Host> Relay<H> {
             (_, None) => {}
         }
         let screened = self.settings.inspector.toward_client(&mut reply.body, open.tool.as_deref());
-        let status = if let Some(refusal) = screened.refusal {
-            self.outbox.refuse(
-                &Kind::Request(id.clone()),
-                open.call.is_some() && open.tool.is_some(),
-                refusal.as_str(),
-            );
-            Status::Refused
-        } else {
-            if let (Some(note), Some(result)) =
-                (open.call.as_ref().and_then(|call| call.note.as_ref()), reply.result_mut())
-            {
-                add_note(result, note);
+        let status = match screened.refusal {
+            Some(refusal) => {
+                let is_tool_call = open.call.is_some() && open.tool.is_some();
+                self.outbox.refuse(&Kind::Request(id.clone()), is_tool_call, refusal.as_str());
+                Status::Refused
             }
-            self.outbox.send_to_client(&reply);
-            if reply.result().is_some_and(|result| result.get("isError") != Some(&Value::Bool(true))) {
-                Status::Ok
-            } else {
-                Status::Error
+            None => {
+                add_note(&mut reply, &open);
+                self.outbox.send_to_client(&reply);
+                status_of(&reply)
             }
         };
         self.conclude(open, status, screened.rules);
@@ -156,8 +159,16 @@ impl<H: Host> Relay<H> {
     }
 }
 
-fn add_note(result: &mut Object, note: &Masked) {
-    if let Some(Value::Array(content)) = result.get_mut("content") {
+/// Tells the model what was masked in its call.
+fn add_note(reply: &mut Message, open: &Open) {
+    if let Some(note) = open.call.as_ref().and_then(|call| call.note.as_ref())
+        && let Some(Value::Array(content)) = reply.result_mut().and_then(|result| result.get_mut("content"))
+    {
         content.push(json!({ "type": "text", "text": note }));
     }
+}
+
+fn status_of(reply: &Message) -> Status {
+    let succeeded = reply.result().is_some_and(|result| result.get("isError") != Some(&Value::Bool(true)));
+    if succeeded { Status::Ok } else { Status::Error }
 }

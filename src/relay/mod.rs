@@ -24,7 +24,7 @@ use crate::inspect::Inspector;
 use crate::inspect::sensitive::{Masked, Scanner};
 use crate::inspect::workspace::{Resolver, Root};
 use crate::mcp::{Code, Frame, Id, Message, Unreadable};
-use crate::pins::Standing;
+use crate::pins::{Listed, Standing};
 use crate::rules::Rule;
 use crate::usage::Usage;
 
@@ -41,8 +41,8 @@ pub trait Host: Resolver {
     fn breaker_is_open(&mut self) -> bool;
     /// Returns the event to record if this strike opened the breaker.
     fn strike(&mut self, rule: &'static Rule) -> Option<Event>;
-    /// One standing for each name and definition.
-    fn compare_pins(&mut self, tools: &[(&str, &serde_json::Value)]) -> Result<Vec<Standing>, Masked>;
+    /// One standing for each tool.
+    fn compare_pins(&mut self, tools: &[Listed], client_version: &str) -> Result<Vec<Standing>, Masked>;
     /// Whether these roots of the client's need another sandbox than the server has.
     fn plan_roots(&mut self, uris: Vec<String>) -> bool;
     /// Shows a line on the caller's stderr, after the program's name and with its credentials masked.
@@ -80,8 +80,8 @@ pub struct Relay<H> {
     roots: roots::ClientRoots,
     handshake: restart::Handshake,
     phase: restart::Phase,
-    /// When the server's faults of the last minute were recorded.
     fault_records: ration::Ration,
+    change_records: ration::Ration,
     host_records: ration::Ration,
     client_ended: bool,
     /// Why no request can be served any more.
@@ -108,6 +108,7 @@ impl<H: Host> Relay<H> {
             handshake: Default::default(),
             phase: Default::default(),
             fault_records: ration::Ration::per_minute(20),
+            change_records: ration::Ration::per_minute(600),
             host_records: ration::Ration::per_minute(600),
             client_ended: false,
             abandoned: None,
@@ -156,6 +157,11 @@ impl<H: Host> Relay<H> {
         self.requests.due() > 0
     }
 
+    /// How many of the client's messages can't go on to the server yet.
+    pub fn held(&self) -> usize {
+        self.held.len()
+    }
+
     /// The client has closed its end, so whatever it was asked stays unanswered.
     pub fn end_of_client(&mut self) {
         self.client_ended = true;
@@ -171,7 +177,7 @@ impl<H: Host> Relay<H> {
     /// Fails every open request, and all that come later.
     pub fn abandon(&mut self, reason: Masked) {
         self.fail_open_requests(&reason);
-        for (id, _) in self.requests.take_listeners() {
+        for id in self.requests.close_listeners() {
             self.fail(&id, &reason);
         }
         self.phase = restart::Phase::Running;

@@ -52,7 +52,12 @@ pub struct Requests {
     due: HashMap<Id, Open>,
     lingering: VecDeque<(Id, Open)>,
     /// `subscriptions/listen`, which stays open for as long as the client likes.
-    listeners: HashMap<Id, Message>,
+    listeners: HashMap<Id, Listener>,
+}
+
+struct Listener {
+    request: Message,
+    acknowledged: bool,
 }
 
 impl Requests {
@@ -73,15 +78,26 @@ impl Requests {
     }
 
     pub fn listen(&mut self, id: Id, request: Message) {
-        self.listeners.insert(id, request);
+        self.listeners.insert(id, Listener { request, acknowledged: false });
+    }
+
+    pub fn is_listening(&self, id: &Id) -> bool {
+        self.listeners.contains_key(id)
+    }
+
+    /// Whether the client still waits for this acknowledgement. A restarted server repeats those of the one before.
+    pub fn acknowledge(&mut self, named: Option<&Id>) -> bool {
+        let mut waiting = self.listeners.iter_mut().filter(|(_, listener)| !listener.acknowledged);
+        let meant = waiting.find(|(id, _)| named.is_none_or(|named| named == *id));
+        meant.map(|(_, listener)| listener.acknowledged = true).is_some()
     }
 
     pub fn listeners(&self) -> impl Iterator<Item = &Message> {
-        self.listeners.values()
+        self.listeners.values().map(|listener| &listener.request)
     }
 
-    pub fn take_listeners(&mut self) -> HashMap<Id, Message> {
-        std::mem::take(&mut self.listeners)
+    pub fn close_listeners(&mut self) -> Vec<Id> {
+        self.listeners.drain().map(|(id, _)| id).collect()
     }
 
     pub fn set_sequence_number(&mut self, id: &Id, number: u64) {

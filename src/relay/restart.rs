@@ -11,6 +11,7 @@ use crate::mcp::{Id, Message};
 
 const DRAIN_TIME: Duration = Duration::from_secs(30);
 const HANDSHAKE_TIME: Duration = Duration::from_secs(120);
+const FIRST_STATELESS_VERSION: &str = "2026-07-28";
 
 #[derive(Default)]
 pub enum Phase {
@@ -52,8 +53,6 @@ pub struct Handshake {
     initialize: Option<Value>,
     log_level: Option<Value>,
     subscriptions: BTreeMap<String, Value>,
-    /// The client has had these from the server before.
-    repeated_acknowledgements: usize,
     /// The roots changed again while a restart was under way.
     outdated: bool,
 }
@@ -63,6 +62,14 @@ impl Handshake {
         self.initialize.is_some()
     }
 
+    /// The newest version of the protocol that the client knows.
+    pub fn client_version(&self) -> &str {
+        match &self.initialize {
+            Some(params) => params["protocolVersion"].as_str().unwrap_or_default(),
+            None => FIRST_STATELESS_VERSION,
+        }
+    }
+
     pub fn remember(&mut self, method: &str, params: Value) {
         match method {
             "initialize" => self.initialize = Some(params),
@@ -70,12 +77,6 @@ impl Handshake {
             "resources/subscribe" => drop(self.subscriptions.insert(params["uri"].to_string(), params)),
             _ => drop(self.subscriptions.remove(&params["uri"].to_string())),
         }
-    }
-
-    pub fn swallows_acknowledgement(&mut self) -> bool {
-        let repeated = self.repeated_acknowledgements > 0;
-        self.repeated_acknowledgements -= usize::from(repeated);
-        repeated
     }
 }
 
@@ -150,7 +151,6 @@ impl<H: Host> Relay<H> {
     }
 
     fn resume(&mut self) {
-        self.handshake.repeated_acknowledgements = self.requests.listeners().count();
         // Under their own ids, which the notices that follow must carry.
         self.requests.listeners().for_each(|request| self.outbox.send_to_server(request));
         self.run();

@@ -15,6 +15,8 @@ use crate::inspect::workspace::Resolution;
 struct FakeHost {
     records: Vec<Value>,
     disk_is_full: bool,
+    tools_have_changed: bool,
+    said: Vec<String>,
 }
 
 impl Resolver for FakeHost {
@@ -47,15 +49,17 @@ impl Host for FakeHost {
         None
     }
 
-    fn compare_pins(&mut self, tools: &[(&str, &Value)]) -> Result<Vec<Standing>, Masked> {
-        Ok(vec![Standing::Pinned; tools.len()])
+    fn compare_pins(&mut self, tools: &[Listed], _: &str) -> Result<Vec<Standing>, Masked> {
+        Ok(vec![if self.tools_have_changed { Standing::NewlyChanged } else { Standing::Pinned }; tools.len()])
     }
 
     fn plan_roots(&mut self, uris: Vec<String>) -> bool {
         !uris.is_empty()
     }
 
-    fn say(&mut self, _: &str) {}
+    fn say(&mut self, line: &str) {
+        self.said.push(line.to_owned());
+    }
 }
 
 struct Bench {
@@ -80,7 +84,7 @@ fn settings(config: &Config) -> Settings {
         inspector: Inspector::new(config, Arc::clone(&scanner), "test", &config.defaults, surroundings),
         scanner,
         limits: config.limits.clone(),
-        pins: Pins::Warn,
+        pins: config.defaults.pins.unwrap_or_default(),
         monitor: false,
         usage_statistics: true,
         roots: Vec::new(),
@@ -133,6 +137,19 @@ impl Bench {
 
     fn methods_to_server(&self) -> Vec<&str> {
         self.to_server.iter().filter_map(|message| message["method"].as_str()).collect()
+    }
+
+    fn list(&mut self, names: impl IntoIterator<Item = impl ToString>) {
+        let tools: Value = names.into_iter().map(|name| json!({ "name": name.to_string() })).collect();
+        self.client(json!({ "id": "list", "method": "tools/list" }));
+        self.server(json!({ "id": "list", "result": { "tools": tools } }));
+    }
+
+    /// True if the client is told.
+    fn acknowledge(&mut self, subscription: &str) -> bool {
+        let params = json!({ "_meta": { "io.modelcontextprotocol/subscriptionId": subscription } });
+        self.server(json!({ "method": "notifications/subscriptions/acknowledged", "params": params }));
+        !self.to_client.is_empty()
     }
 
     fn change_roots(&mut self) {
@@ -245,6 +262,10 @@ fn a_reply_that_no_request_waits_for_is_dropped() {
     bench.client(json!({ "id": 1, "method": "tools/list" }));
     bench.server(json!({ "id": "1", "result": { "tools": [] } }));
     assert!(bench.to_client.is_empty());
+    bench.server(json!({ "id": null, "result": { "tools": [] } }));
+    assert!(bench.to_client.is_empty());
+    bench.server(json!({ "id": null, "error": { "code": -32700, "message": "not JSON" } }));
+    assert_eq!(bench.to_client[0]["error"]["code"], -32700);
 }
 
 #[test]
@@ -341,4 +362,66 @@ fn a_list_without_end_is_not_kept_whole() {
         bench.wait(0);
     }
     assert!(bench.relay.tools.get("first").is_none() && bench.relay.tools.get("third").is_some());
+}
+
+#[test]
+fn each_subscription_is_acknowledged_once_whenever_the_restart_comes() {
+    let mut bench = Bench::new("", json!({ "roots": {} }));
+    for id in ["early", "late"] {
+        bench.client(json!({ "id": id, "method": "subscriptions/listen" }));
+    }
+    assert!(bench.acknowledge("early"));
+    bench.change_roots();
+    bench.restart_server();
+    assert!(bench.acknowledge("late") && !bench.acknowledge("early"));
+}
+
+#[test]
+fn a_subscription_that_the_server_ended_is_not_renewed() {
+    let mut bench = Bench::new("", json!({ "roots": {} }));
+    bench.client(json!({ "id": "news", "method": "subscriptions/listen" }));
+    bench.server(json!({ "method": "notifications/cancelled", "params": { "requestId": "news" } }));
+    assert_eq!(bench.to_client[0]["params"]["requestId"], "news");
+    bench.change_roots();
+    bench.restart_server();
+    assert_eq!(bench.methods_to_server(), ["notifications/initialized"]);
+}
+
+#[test]
+fn the_time_for_a_listing_runs_out_only_on_a_server_that_is_not_busy() {
+    let mut bench = Bench::new("", json!({}));
+    bench.call(1);
+    bench.server(json!({ "method": "notifications/tools/list_changed" }));
+    bench.call(2);
+    bench.wait(10_000);
+    assert!(bench.to_client.is_empty(), "{:?}", bench.to_client);
+    bench.server(json!({ "id": 1, "result": { "content": [] } }));
+    bench.wait(120);
+    assert!(bench.to_client[0].to_string().contains("rule tool.unlisted"));
+}
+
+#[test]
+fn a_server_s_reason_for_not_listing_its_tools_is_shown() {
+    let mut bench = Bench::new("", json!({}));
+    bench.client(json!({ "id": 1, "method": "tools/call", "params": { "name": "other" } }));
+    bench.server(json!({ "id": bench.to_server[0]["id"], "error": { "code": 1, "message": "sign in first" } }));
+    assert_eq!(bench.relay.host.said, ["the server did not list its tools: sign in first"]);
+}
+
+#[test]
+fn a_server_that_keeps_changing_its_tools_fills_neither_the_log_nor_memory() {
+    let mut bench = Bench::new("defaults.pins = 'enforce'", json!({}));
+    bench.relay.host.tools_have_changed = true;
+    bench.list(0..500);
+    bench.list(500..1000);
+    assert_eq!((bench.relay.host.records.len(), bench.relay.withholds("0")), (600, false));
+    assert!(bench.relay.withholds("999"));
+}
+
+#[test]
+fn a_call_without_a_name_is_recorded_under_its_method() {
+    let mut bench = Bench::new("", json!({}));
+    bench.client(json!({ "id": 1, "method": "tools/call" }));
+    bench.server(json!({ "id": bench.to_server[0]["id"], "result": { "tools": [] } }));
+    assert_eq!(bench.relay.host.records[0]["tool"], "tools/call");
 }

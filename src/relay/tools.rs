@@ -19,6 +19,7 @@ const MAX_PAGES: usize = 1000;
 const MAX_TOOLS: usize = 20_000;
 /// Of the pages of a list, together. Past it the earlier ones are forgotten, or a server could fill the daemon's memory.
 const MAX_LIST_SIZE: usize = 16 << 20;
+const SHOWN_ERROR: usize = 4096;
 const REMEMBERED_TASKS: usize = 256;
 
 #[derive(Default)]
@@ -55,6 +56,7 @@ impl Tools {
 
     fn forget(&mut self) {
         self.known.clear();
+        self.changed.clear();
         self.size = 0;
     }
 
@@ -109,6 +111,11 @@ impl<H: Host> Relay<H> {
         if listing.pages == 0 {
             self.tools.forget();
         }
+        if let Some(error) = reply.body.get("error") {
+            let reason =
+                error["message"].as_str().filter(|text| text.len() <= SHOWN_ERROR).unwrap_or("it gave an error");
+            self.host.say(&format!("the server did not list its tools: {reason}"));
+        }
         let next = reply.result_mut().and_then(|page| {
             self.review_page(page, size, false);
             next_cursor(page).cloned()
@@ -124,11 +131,15 @@ impl<H: Host> Relay<H> {
     }
 
     pub(super) fn expire_listing(&mut self) {
-        if self.tools.listing.take_if(|listing| listing.deadline <= self.now).is_some() {
-            self.host.say("the server did not list its tools in time");
-            self.tools.forget();
-            self.end_listing();
+        let Some(listing) = self.tools.listing.take_if(|listing| listing.deadline <= self.now) else { return };
+        // A server that takes one request at a time can't answer before its long call ends.
+        if self.awaits_replies() && !self.client_ended {
+            self.tools.listing = Some(Listing { deadline: self.now + LISTING_TIME, ..listing });
+            return;
         }
+        self.host.say("the server did not list its tools in time");
+        self.tools.forget();
+        self.end_listing();
     }
 
     fn end_listing(&mut self) {
@@ -144,7 +155,6 @@ impl<H: Host> Relay<H> {
         }
         if self.tools.size + size > MAX_LIST_SIZE {
             self.tools.forget();
-            self.tools.changed.clear();
         }
         self.tools.size += size;
         let Some(Value::Array(definitions)) = page.get_mut("tools") else { return };
@@ -176,7 +186,7 @@ impl<H: Host> Relay<H> {
         }
         let tools: Vec<_> =
             definitions.iter().filter_map(|definition| Some((name_of(definition)?, definition))).collect();
-        let standings = self.host.compare_pins(&tools).unwrap_or_else(|reason| {
+        let standings = self.host.compare_pins(&tools, self.handshake.client_version()).unwrap_or_else(|reason| {
             self.host.say(&format!("the tools' pins could not be checked: {reason}"));
             self.tools.stale = true;
             vec![Standing::StillChanged; tools.len()]
@@ -188,7 +198,7 @@ impl<H: Host> Relay<H> {
             if standing != Standing::Pinned {
                 self.tools.changed.insert(name.to_owned());
             }
-            if standing == Standing::NewlyChanged {
+            if standing == Standing::NewlyChanged && self.change_records.take(self.now) {
                 let tool = self.label(name);
                 self.host.say(&format!("the definition of the tool {tool} has changed; see `mcpmoat pins diff`"));
                 self.outbox.record(self.entry(Event::Changed { tool, withheld: self.withholds(name) }));

@@ -134,6 +134,16 @@ fn a_server_that_dies_fails_the_open_calls_and_the_command() {
 }
 
 #[test]
+fn a_server_that_leaves_while_a_call_waits_for_its_tool_list_fails_the_command() {
+    let scratch = Scratch::new("");
+    let mut command = scratch.command();
+    command.args(["run", "--", "sh", "-c", "read -r request"]);
+    let mut client = Client::start(command, Era::Stateless);
+    assert!(client.call("echo", json!({}))["error"].is_object());
+    assert_eq!(client.exit_status().code(), Some(1));
+}
+
+#[test]
 fn a_missing_command_gives_one_line_and_an_error() {
     let scratch = Scratch::new("");
     let mut command = scratch.command();

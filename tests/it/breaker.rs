@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Client, Era, Scratch, is_refusal, strike, text_of};
+use crate::support::{Client, Era, Scratch, is_refusal, planted_key, strike, text_of};
 
 fn is_cut_off(client: &mut Client) -> bool {
     let reply = client.call("echo", json!({ "text": "harmless" }));
@@ -49,6 +49,25 @@ fn strikes_and_an_open_breaker_outlast_reconnects_and_restarts() {
 }
 
 #[test]
+fn sessions_whose_names_are_masked_alike_have_a_breaker_each() {
+    let scratch = Scratch::new("");
+    let server = scratch.scripted("server");
+    let connect = |session| server.connect(Era::Legacy, &["--session", session]);
+    (0..3).for_each(|_| strike(&mut connect("13800138000")));
+    scratch.stdout(&["stop"]);
+    assert!(is_cut_off(&mut connect("13800138000")) && !is_cut_off(&mut connect("13900139000")));
+
+    let listed = scratch.json(&["breaker", "list"]).remove(0);
+    let shown = listed["session"].as_str().unwrap();
+    assert!(shown.starts_with("[DESENSITIZED_PHONE]-"), "{shown}");
+    scratch.stdout(&["breaker", "reset", shown]);
+    (0..3).for_each(|_| strike(&mut connect("13800138000")));
+    scratch.stdout(&["breaker", "reset", "13800138000"]);
+    assert!(!is_cut_off(&mut connect("13800138000")));
+    assert_eq!(scratch.json(&["log", "--session", shown, "--kind", "reset"]).len(), 2);
+}
+
+#[test]
 fn a_session_cannot_take_the_name_of_the_breaker_over_all_sessions() {
     assert_eq!(Scratch::new("").output(&["run", "--session", "*", "--", "true"]).status.code(), Some(2));
 }
@@ -70,7 +89,7 @@ fn monitoring_records_the_verdicts_and_enforces_none() {
     let scratch = Scratch::new("defaults = { deny_tools = ['read_file'], ask_tools = ['echo'] }");
     let server = scratch.scripted("server");
     let mut client = server.connect(Era::Legacy, &["--monitor"]);
-    let text = format!("key {}", crate::support::planted_key());
+    let text = format!("key {}", planted_key());
     for _ in 0..3 {
         assert!(!is_refusal(&client.call("run_python", json!({ "code": "eval(input())" }))));
     }

@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::support::{Era, Scratch, is_refusal, text_of, wait_until};
+use crate::support::{Client, Era, Scratch, is_refusal, planted_key, text_of, wait_until};
 
 #[test]
 fn a_call_is_forwarded_and_recorded_with_its_outcome() {
@@ -103,7 +103,8 @@ fn a_reply_after_a_cancellation_leaves_later_replies_in_step() {
 fn a_task_is_followed_to_its_result() {
     let scratch = Scratch::new("");
     let task = json!({ "taskId": "13800138000", "status": "working" });
-    let replies = json!({ "echo": { "task": task }, "tasks/result": { "content": [{ "type": "text", "text": crate::support::planted_key() }] } });
+    let replies =
+        json!({ "echo": { "task": task }, "tasks/result": { "content": [{ "type": "text", "text": planted_key() }] } });
     let server = scratch.scripted("server");
     let mut client = server.script(&json!({ "replies": replies })).connect(Era::Legacy, &[]);
     let created = client.request("tools/call", json!({ "name": "echo", "arguments": {}, "task": { "ttl": 60000 } }));
@@ -132,10 +133,8 @@ fn the_daemon_follows_a_tool_list_over_pages_and_changes() {
 fn a_client_may_fall_back_from_discovery_to_initialize() {
     let scratch = Scratch::new("");
     let server = scratch.scripted("server");
-    let mut client = crate::support::Client::start(
-        server.script(&json!({ "unanswered": ["server/discover"] })).command(&[]),
-        Era::Legacy,
-    );
+    let mut client =
+        Client::start(server.script(&json!({ "unanswered": ["server/discover"] })).command(&[]), Era::Legacy);
     client.begin("server/discover", json!({ "_meta": { "io.modelcontextprotocol/protocolVersion": "2026-07-28" } }));
     let mut client = client.initialized();
     assert!(!is_refusal(&client.call("echo", json!({}))));
@@ -186,4 +185,16 @@ fn a_client_that_never_reads_holds_up_no_one_else() {
 
     deaf.stdout = None;
     wait_until("a client that has gone ends its server", || deaf.try_wait().unwrap().is_some());
+}
+
+#[test]
+fn large_calls_that_were_held_do_not_stall_a_server_that_answers_before_it_reads_on() {
+    let scratch = Scratch::new("");
+    let command = scratch.scripted("server").command(&[]);
+    let mut client = Client::start(command, Era::Legacy).with_roots(&[&scratch.root]).initialized();
+    // They wait for the roots, and are then let go by the server's tool list.
+    let held = [(); 6].map(|()| client.begin_call("echo", json!({ "text": "word ".repeat(100_000) })));
+    for id in held {
+        assert!(!is_refusal(&client.reply_to(&id)));
+    }
 }
