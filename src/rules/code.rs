@@ -98,8 +98,8 @@ catalogue! {
         "runs a program, loads native code or reconfigures the server",
         "Keep to SQL that works on data.";
     SQL_DROP = "sql.drop", Block, Mistake,
-        "drops or truncates something",
-        "Ask the user to do it, or use a new name.";
+        "drops, truncates or replaces something",
+        "Ask the user to do it, or use a new name or a temporary table.";
     SQL_GRANT = "sql.grant", Block, Mistake,
         "changes accounts or their privileges",
         "Ask the user to do it.";

@@ -137,6 +137,7 @@ impl Walk<'_, '_> {
             "delete" | "update" if starts_statement && self.changes_rows(at) => {
                 rows::reaches_every_row(self.scan, &self.statement[at..]).then_some(&SQL_EVERY_ROW)
             }
+            "insert" if fits("overwrite ?", rest) => overwrite(&rest[1..]),
             "merge" if at == 0 => rows::merges_every_row(self.scan, rest).then_some(&SQL_EVERY_ROW),
             "exec" | "execute" if fits("as login|user =", rest) => Some(&SQL_GRANT),
             "exec" | "execute" | "sp_executesql" | "prepare" if starts_statement || word == "sp_executesql" => {
@@ -224,7 +225,7 @@ impl Walk<'_, '_> {
             && !matches!(lexeme.token, Token::DoubleQuotedString(_))
             && is_path(text)
             && at.checked_sub(2).is_none_or(|at| self.statement[at].keyword() != "distinct")
-            && self.statement[..at].iter().rev().take(8).all(|it| !lists("trim substring extract", it.keyword()));
+            && !lists("trim substring extract", enclosing_function(&self.statement[..at]));
         if before == "language"
             && let Some(rule) = NAMES.get(text)
         {
@@ -235,6 +236,25 @@ impl Walk<'_, '_> {
             self.scan.report(if names_credentials(text) { &SQL_CREDENTIALS } else { &SQL_DATA_FILE }, lexeme.offset);
         }
     }
+}
+
+/// `INSERT OVERWRITE` empties its target first. A partition's value picks rows as a condition does.
+fn overwrite(target: &[Lexeme]) -> Option<&'static Rule> {
+    if fits("directory '", target) || fits("local directory", target) {
+        return Some(&SQL_DATA_FILE);
+    }
+    let is_narrowed = (0..target.len().min(8)).any(|at| fits("partition ( ? =", &target[at..]));
+    (!is_narrowed).then_some(&SQL_DROP)
+}
+
+/// The word before the parenthesis that is open after these lexemes, or "".
+fn enclosing_function(lexemes: &[Lexeme]) -> &str {
+    let mut open = 0;
+    let mut earlier = lexemes.iter().rev().take(MAX_LOOK_AHEAD).skip_while(|lexeme| {
+        open += i32::from(lexeme.token == Token::LParen) - i32::from(lexeme.token == Token::RParen);
+        open < 1
+    });
+    earlier.nth(1).map_or("", Lexeme::keyword)
 }
 
 fn is_path(text: &str) -> bool {

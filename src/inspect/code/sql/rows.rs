@@ -48,14 +48,22 @@ pub fn reaches_every_row(scan: &mut Scan, statement: &[Lexeme]) -> bool {
     let is_update = statement[0].word == "update";
     let (mut is_whole, mut is_narrowed, mut end) = (!is_update, false, 1);
     let (mut condition, mut join, mut join_end) = (None, None, 0);
+    let (mut in_case, mut is_joined) = (false, false);
     for (position, lexeme) in top_level(statement).skip(1) {
-        let is_qualified = statement[position - 1].token == Token::Period;
-        match if is_qualified { "" } else { lexeme.keyword() } {
+        match if is_name(statement, position) && lexeme.word != "case" { "" } else { lexeme.keyword() } {
+            _ if in_case => in_case = false,
+            // The next lexeme at this level is its `END`, which ends no block.
+            "case" => in_case = true,
             "set" if !is_whole && condition.is_none() => (is_whole, join_end) = (true, position),
             "where" if condition.is_none() => condition = Some(position + 1),
             // An inner join picks rows as a condition does.
             "on" => join = join.or(Some(position + 1)),
-            "limit" | "top" => is_narrowed = true,
+            "join" => is_joined = true,
+            "using" => {
+                is_narrowed |= is_joined && statement.get(position + 1).is_some_and(|it| it.token == Token::LParen)
+            }
+            "limit" => is_narrowed = true,
+            "top" => is_narrowed |= position == 1,
             "output" if condition.is_none() => {}
             "set" => {
                 is_whole = true;
@@ -74,19 +82,28 @@ pub fn reaches_every_row(scan: &mut Scan, statement: &[Lexeme]) -> bool {
         return false;
     }
     let until = |start: usize| if join_end > start { join_end } else { end.max(start) };
-    condition.or(join).is_none_or(|start| is_no_condition(scan, &statement[start..until(start)]))
+    let picks = condition.or(join).map(|start| holds(scan, &statement[start..until(start)], 0));
+    matches!(picks, None | Some(Holds::Always | Holds::Regardless))
 }
 
-/// `MERGE … ON true WHEN MATCHED THEN …`
+/// Whether a word stands where a column or a table does. Few words are reserved in every dialect.
+fn is_name(statement: &[Lexeme], position: usize) -> bool {
+    let before = &statement[position - 1];
+    matches!(before.token, Token::Period | Token::Comma | Token::Eq)
+        || lists("set from where and or", before.keyword())
+        || statement.get(position + 1).is_some_and(|next| next.token == Token::Eq)
+}
+
+/// `MERGE … ON true WHEN MATCHED THEN …`, or `ON false WHEN NOT MATCHED BY SOURCE THEN …`
 pub fn merges_every_row(scan: &mut Scan, statement: &[Lexeme]) -> bool {
     let find = |word: &str| top_level(statement).find(|(_, it)| it.keyword() == word).map(|(position, _)| position);
     let Some((on, when)) = find("on").zip(find("when")).filter(|(on, when)| on < when) else { return false };
-    statement[when..].windows(2).any(|pair| pair[0].word == "matched" && pair[1].word == "then")
-        && is_no_condition(scan, &statement[on + 1..when])
-}
-
-fn is_no_condition(scan: &mut Scan, condition: &[Lexeme]) -> bool {
-    matches!(holds(scan, condition, 0), Holds::Always | Holds::Regardless)
+    let acts_on = |word| statement[when..].windows(2).any(|pair| pair[0].word == word && pair[1].word == "then");
+    match holds(scan, &statement[on + 1..when], 0) {
+        Holds::Always | Holds::Regardless => acts_on("matched"),
+        Holds::Never => acts_on("source"),
+        Holds::Depends => false,
+    }
 }
 
 /// Takes `OR`, `AND`, `NOT` and parentheses apart here, so that a condition of any length can be judged.

@@ -12,7 +12,8 @@ pub static FUNCTIONS: Table<&Rule> = Table::new(&[
     ),
     ("readfile writefile fsdir zipfile read_text read_blob glob file", &SQL_FILE),
     (
-        "read_csv* read_json* read_ndjson* read_parquet read_xlsx sniff_csv parquet_scan delta_scan iceberg_scan",
+        "read_csv* read_json* read_ndjson* read_parquet read_xlsx sniff_csv parquet_scan delta_scan iceberg_scan
+         url s3",
         &SQL_DATA_FILE,
     ),
     ("sqlite_scan sqlite_attach postgres_scan postgres_query", &SQL_FILE),
@@ -28,7 +29,7 @@ pub static FUNCTIONS: Table<&Rule> = Table::new(&[
 ]);
 
 /// Those of `FUNCTIONS` that count only as a table. Elsewhere they mean something else.
-pub static TABLE_FUNCTIONS: Words = words!("glob file");
+pub static TABLE_FUNCTIONS: Words = words!("glob file url s3");
 
 /// Names that may not appear at all, alone or after their schema.
 pub static NAMES: Table<&Rule> = Table::new(&[
@@ -59,6 +60,11 @@ pub static PHRASES: Table<&[(&str, &Rule)]> = Table::new(&[
     ("from to", &[("program '", &SQL_PROGRAM)]),
     ("soname", &[("'", &SQL_PROGRAM)]),
     ("language", &[("c as|strict|immutable|volatile|stable", &SQL_PROGRAM)]),
+    // A view, a routine or a temporary table holds no lasting data.
+    (
+        "replace",
+        &[("table|database|schema ?", &SQL_DROP), ("transient|hybrid|iceberg table|database|schema", &SQL_DROP)],
+    ),
     ("waitfor", &[("delay|time", &SQL_SLEEP)]),
 ]);
 
@@ -67,7 +73,7 @@ const OBJECTS: &str = "table|tables|database|schema|view|materialized|index|func
 
 /// Phrases that count where a statement starts, in the same notation. The first that fits decides.
 pub static STATEMENTS: Table<&[(&str, &Rule)]> = Table::new(&[
-    ("drop", &[("?", &SQL_DROP)]),
+    ("drop", &[("!prepare", &SQL_DROP)]),
     ("truncate", &[("?", &SQL_DROP)]),
     ("grant revoke deny", &[("* to|from", &SQL_GRANT)]),
     (
