@@ -42,6 +42,11 @@ impl<T> Table<T> {
         self.get(word).is_some()
     }
 
+    /// Whether some word has this piece in it.
+    pub fn mentions(&self, piece: &str) -> bool {
+        self.rows.iter().any(|(words, _)| words.contains(piece))
+    }
+
     fn build(&self) -> Index {
         let mut index = Index::default();
         for (row, (words, _)) in self.rows.iter().enumerate() {

@@ -113,7 +113,15 @@ pub fn is_in_method(node: Node) -> bool {
 
 /// The text in which an identifier, if this is its declaration, is surely the program's own.
 fn reach_of_declaration(name: Node) -> Option<Range<usize>> {
-    let holder = if matches!(name.parent().kind(), "object_pattern" | "array_pattern") { name.parent() } else { name };
+    let mut holder = name;
+    while matches!(
+        holder.place(),
+        ("object_pattern" | "array_pattern" | "rest_pattern", _)
+            | ("pair_pattern", "value")
+            | ("assignment_pattern" | "object_assignment_pattern", "left")
+    ) {
+        holder = holder.parent();
+    }
     let parent = holder.parent();
     match holder.place() {
         ("formal_parameters", _) => Some(parent.parent().bytes()),
@@ -122,7 +130,11 @@ fn reach_of_declaration(name: Node) -> Option<Range<usize>> {
         ("for_in_statement", "left") => parent.child("body").map(Node::bytes),
         ("function_declaration" | "class_declaration", "name") => Some(parent.parent().bytes()),
         // At the top of a script, `var eval` with no value leaves the global as it is.
-        ("variable_declarator", "name") => Some(parent.child("value")?.end()..parent.parent().parent().end()),
+        ("variable_declarator", "name")
+            if parent.child("value").is_some() || parent.parent().kind() == "lexical_declaration" =>
+        {
+            Some(parent.end()..parent.parent().parent().end())
+        }
         ("import_clause" | "namespace_import" | "import_specifier", _) => Some(0..usize::MAX),
         _ => None,
     }

@@ -13,7 +13,7 @@ use super::Language;
 use super::escapes::unescape;
 use super::scan::Scan;
 use super::tree::{Grammar, Node, Tree};
-use super::value::{Scope, Value, Values};
+use super::value::{HOLE, Scope, Value, Values};
 use crate::rules::code::*;
 
 // Things with no name of their own. No identifier is spelled like these.
@@ -108,7 +108,7 @@ impl Walk<'_, '_> {
             "arrow_function" | "function_expression" | "generator_function" | "class" => Value::name(FUNCTION),
             "import" => Value::name("require"),
             "variable_declarator" => self.assign(node.child("name"), self.values.of(node.child("value"))),
-            "assignment_expression" | "assignment_pattern" => {
+            "assignment_expression" | "assignment_pattern" | "object_assignment_pattern" => {
                 self.assign(node.child("left"), self.values.of(node.child("right")))
             }
             "with_statement" if self.values.of(node.child("object")).as_name().is_some_and(|it| GUARDED.has(it)) => {
@@ -190,9 +190,7 @@ impl Walk<'_, '_> {
             (_, Value::Number(_), _) => return Value::Unknown,
             _ => {}
         }
-        // Pages list their globals with `window[key]`. To call one, or to build its name, is another matter.
-        let is_listing = node.child("index").is_some_and(|index| index.kind() == "identifier") && !is_callee(node);
-        if object.as_name().is_some_and(|name| GUARDED.has(name) || (name == GLOBAL && !is_listing)) {
+        if object.as_name().is_some_and(|it| GUARDED.has(it) || (it == GLOBAL && !is_plain_look_up(key, node))) {
             self.scan.report(&JAVASCRIPT_REFLECTION, node.start());
         }
         Value::Unknown
@@ -209,7 +207,7 @@ impl Walk<'_, '_> {
             ("pair", "value") => name == "Function" && node.parent().child("key").is_some_and(|it| it.text() == "type"),
             ("arguments", _) => {
                 let method = node.parent().parent().child("function").and_then(|callee| callee.child("property"));
-                name == "Function" && method.is_some_and(|method| method.text() == "toBeInstanceOf")
+                name == "Function" && method.is_some_and(|method| matches!(method.text(), "toBeInstanceOf" | "any"))
             }
             ("member_expression", "object") => {
                 node.parent().child("property").is_some_and(|p| matches!(p.text(), "prototype" | "name"))
@@ -233,6 +231,22 @@ fn global(name: &str) -> Value {
         _ if GLOBALS.has(name) => Value::name(name),
         _ => Value::Unknown,
     }
+}
+
+/// Whether a computed property of the global object is an honest one.
+fn is_plain_look_up(key: &Value, node: Node) -> bool {
+    // As in `window["ga-disable-" + id]`, which can spell nothing that is forbidden.
+    let is_foreign =
+        |piece| !GLOBALS.mentions(piece) && !GLOBAL_OBJECT.mentions(piece) && !"constructor".contains(piece);
+    if key.as_text().is_some_and(|key| key.split(HOLE).any(is_foreign)) {
+        return true;
+    }
+    // Pages list their globals with `window[key]`. To call one, or to build its name, is another matter.
+    let is_listing = node.child("index").is_some_and(|index| index.kind() == "identifier");
+    // An earlier call may have made a variable `top`, and `window.frames` is a list.
+    let object = node.child("object").map(|object| object.child("property").unwrap_or(object));
+    let is_list = key.as_text().is_none() && object.is_some_and(|it| matches!(it.text(), "top" | "parent" | "frames"));
+    (is_listing || is_list) && !is_callee(node)
 }
 
 /// The text of a quoted string.

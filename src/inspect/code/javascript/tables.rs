@@ -14,6 +14,7 @@ pub static MODULES: Words = words!(
 /// Names that may not be used, whether or not they are called.
 pub static NAMES: Table<&Rule> = Table::new(&[
     ("eval Function vm: runIn* Script SourceTextModule compileFunction module: _compile", &JAVASCRIPT_EVAL),
+    ("module.prototype: _compile", &JAVASCRIPT_EVAL),
     ("child_process: exec* spawn* fork cluster: fork shelljs: exec", &JAVASCRIPT_PROCESS),
     ("process: binding _linkedBinding dlopen kill _kill execve", &JAVASCRIPT_PROCESS),
     ("Deno: run Command kill dlopen Bun: spawn spawnSync $ bun: spawn spawnSync $", &JAVASCRIPT_PROCESS),

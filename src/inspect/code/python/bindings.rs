@@ -121,7 +121,7 @@ pub fn is_read(node: Node) -> bool {
 /// The text in which a binding has surely happened.
 fn reach_of_binding(name: Node) -> Option<Range<usize>> {
     let mut binder = name.parent();
-    if binder.kind().ends_with("_parameter") || matches!(binder.kind(), "pattern_list" | "tuple_pattern") {
+    while binder.kind().ends_with("_parameter") || matches!(binder.kind(), "pattern_list" | "tuple_pattern") {
         binder = binder.parent();
     }
     match binder.kind() {

@@ -3,6 +3,7 @@
 use super::tables::*;
 use super::{ANY_CLASS, GLOBALS, OWN_CLASS, Walk, identifier};
 use crate::inspect::code::locations::is_vital;
+use crate::inspect::code::table::lists;
 use crate::inspect::code::tree::Node;
 use crate::inspect::code::value::Value;
 use crate::inspect::code::{Language, shell};
@@ -150,7 +151,7 @@ impl Walk<'_, '_> {
     pub(super) fn keyword(&mut self, node: Node) -> Value {
         let (name, value) = (node.child("name").map(identifier).unwrap_or_default(), node.child("value"));
         if let Some((_, rule)) =
-            KEYWORDS.get(&name).filter(|(fatal, _)| value.is_some_and(|value| value.text() == *fatal))
+            KEYWORDS.get(&name).filter(|(fatal, _)| value.is_some_and(|value| lists(fatal, value.text())))
         {
             self.scan.report(rule, node.start());
         }

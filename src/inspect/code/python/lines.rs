@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::tables::{DISGUISES, MAGICS};
+use super::tables::{DISGUISES, FILE_MAGICS, MAGICS};
 use crate::inspect::code::Language;
+use crate::inspect::code::locations::{is_startup_file, names_credentials};
 use crate::inspect::code::scan::Scan;
+use crate::inspect::code::table::lists;
 use crate::inspect::code::tree::Tree;
-use crate::rules::code::{PYTHON_EVAL, PYTHON_SHELL_ESCAPE};
+use crate::rules::code::{PYTHON_CREDENTIALS, PYTHON_EVAL, PYTHON_SHELL_ESCAPE, PYTHON_STARTUP};
 
 /// To Python, a lone carriage return ends a line, and so a comment. Offsets stay as they are.
 pub fn normalize(text: &str) -> Cow<'_, str> {
@@ -28,6 +30,13 @@ pub fn check(scan: &mut Scan, tree: &Tree) {
         if let Some(command) = escaped_command(line) {
             scan.report(&PYTHON_SHELL_ESCAPE, offset);
             scan.follow(Language::Shell, command, offset);
+        } else if let Some((name, paths)) = magic(line).filter(|(name, _)| FILE_MAGICS.has(name)) {
+            let (writes, mut paths) = (lists("writefile file save", name), paths.split_whitespace());
+            if paths.clone().any(names_credentials) {
+                scan.report(&PYTHON_CREDENTIALS, offset);
+            } else if writes && paths.any(is_startup_file) {
+                scan.report(&PYTHON_STARTUP, offset);
+            }
         }
     }
 }
@@ -46,10 +55,15 @@ fn escaped_command(line: &str) -> Option<&str> {
     let is_target = |target: &str| target.chars().all(|c| c.is_alphanumeric() || "_,. ".contains(c));
     let line =
         line.split_once('=').filter(|(target, _)| is_target(target)).map_or(line, |(_, value)| value.trim_start());
-    if let Some(magic) = line.strip_prefix('%') {
-        let magic = magic.trim_start_matches('%');
-        let (name, command) = magic.split_once(char::is_whitespace).unwrap_or((magic, ""));
+    let line = magic(line).filter(|(name, _)| lists("time timeit", name)).map_or(line, |(_, timed)| timed);
+    if let Some((name, command)) = magic(line) {
         return (MAGICS.has(name) || name == "!").then_some(command);
     }
     line.strip_prefix('!').filter(|command| !command.starts_with('=')).map(|command| command.trim_start_matches('!'))
+}
+
+/// The name and the rest of `%name rest` or `%%name rest`.
+fn magic(line: &str) -> Option<(&str, &str)> {
+    let magic = line.strip_prefix('%')?.trim_start_matches('%');
+    Some(magic.split_once(char::is_whitespace).map_or((magic, ""), |(name, rest)| (name, rest.trim_start())))
 }

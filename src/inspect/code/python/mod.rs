@@ -186,7 +186,20 @@ impl Walk<'_, '_> {
                 _ => Value::any_of(items.iter()),
             },
             (Value::Name(name), "__name__") if &**name == "sys.modules" => Value::name(GLOBALS),
-            _ => self.item(&object, &self.values.of(key), node),
+            _ => match self.values.of(key) {
+                Value::Unknown | Value::Number(_) if node.child("value").is_some_and(|it| self.is_namesake(it)) => {
+                    Value::Unknown
+                }
+                key => self.item(&object, &key, node),
+            },
+        }
+    }
+
+    /// Whether what is indexed only shares a module's name, as the column `df.os` does. A module has no items.
+    fn is_namesake(&self, indexed: Node) -> bool {
+        match indexed.child("attribute") {
+            Some(attribute) => lists("os sys", attribute.text()),
+            None => PRESUMED.has(indexed.text()) && self.scope.get(indexed.text()).is_none(),
         }
     }
 

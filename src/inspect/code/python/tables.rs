@@ -48,9 +48,9 @@ pub static ATTRIBUTES: Table<&Rule> = Table::new(&[
 /// From the class of any value, these lead to `object`, and from there to every class.
 pub static ANCESTRY: Words = words!("__base__ __bases__ __mro__ mro");
 
-/// Keyword arguments that make a call dangerous, with the value that does.
+/// Keyword arguments that make a call dangerous, with the values that do.
 pub static KEYWORDS: Table<(&str, &Rule)> =
-    Table::new(&[("allow_pickle", ("True", &PYTHON_UNPICKLE)), ("weights_only", ("False", &PYTHON_UNPICKLE))]);
+    Table::new(&[("allow_pickle", ("True 1", &PYTHON_UNPICKLE)), ("weights_only", ("False 0", &PYTHON_UNPICKLE))]);
 
 /// Methods that `code = "strict"` refuses on anything.
 pub static STRICT_METHODS: Words =
@@ -75,7 +75,7 @@ pub static BUILTINS: Words = words!(
 /// What a name stands for if the code does not say: an earlier call to the same interpreter may have imported it.
 pub static PRESUMED: Words = words!(
     "os sys subprocess pty socket ctypes multiprocessing importlib builtins pickle marshal shutil asyncio yaml
- base64"
+     base64"
 );
 
 /// Other names for a module. Those in `REEXPORTED` also count as an attribute of anything, as in `shutil.os`.
@@ -150,17 +150,20 @@ pub static COPYING: Words = words!("copy copy2 copyfile move rename symlink urlr
 /// Methods that take text, but on an archive take a path.
 pub static ARCHIVING: Words = words!("write add");
 
-/// Functions and methods that treat a path as mere text.
+/// Functions and methods that treat a path as mere text, or only ask whether it exists.
 pub static TEXT_ONLY: Words = words!(
     "print pprint repr len format write debug info warning warn error exception critical log append extend add insert
      startswith endswith find index count split rsplit strip lstrip rstrip replace match search fullmatch sub findall
      fnmatch escape set frozenset list tuple dict sorted enumerate isinstance basename dirname splitext dumps assert*
-     add_argument ValueError PermissionError RuntimeError Exception"
+     compile contains isin exists isfile isdir is_file is_dir add_argument ValueError PermissionError RuntimeError Exception"
 );
 
 /// Notebook magics that run a program.
 pub static MAGICS: Words =
     words!("system sx sc bash sh script perl ruby python python2 python3 pypy cmd run pip conda mamba uv alias cat");
+
+/// Notebook magics that show or write the file that they name.
+pub static FILE_MAGICS: Words = words!("load loadpy pycat less more writefile file save");
 
 /// Source encodings under which the interpreter reads other code than the text shows.
 pub static DISGUISES: &[&str] = &["utf-7", "utf7", "u7", "unicode-escape", "raw-unicode-escape", "rot-13", "rot13"];

@@ -165,7 +165,11 @@ impl Walk<'_, '_> {
 
     fn container(&mut self, call: &Call) -> Word {
         let arguments = &call.arguments;
-        if arguments.has("--privileged") || arguments.values("-v --volume").any(|it| it.text.starts_with("/:")) {
+        let binds_root = |mount: &Word| mount.text.split(',').any(|field| lists("source=/ src=/", field));
+        if arguments.has("--privileged")
+            || arguments.values("-v --volume").any(|it| it.text.starts_with("/:"))
+            || arguments.values("--mount").any(binds_root)
+        {
             self.report(&SHELL_PRIVILEGE);
         }
         let Some(exec) = arguments.words.iter().position(|word| word.text == "exec") else {

@@ -77,13 +77,15 @@ impl Walk<'_, '_> {
             _ if BLIND.has(call.name) => return,
             _ => 0,
         };
-        let is_search = matches!(role, Role::Search | Role::Sed | Role::Awk);
-        let mut pattern =
-            (is_search && !arguments.has("-e --regexp --expression -f --file")).then(|| arguments.first());
+        let is_git_grep = call.name == "git" && arguments.first() == "grep";
+        let is_search = is_git_grep || matches!(role, Role::Search | Role::Sed | Role::Awk);
+        let pattern = arguments.after(usize::from(is_git_grep)).first().map(|word| word.text.as_str());
+        let mut pattern = pattern.filter(|_| is_search && !arguments.has("-e --regexp --expression -f --file"));
         let folder =
             arguments.values("-C --directory").next().filter(|it| call.name == "tar" && it.text.len() < MAX_DIRECTORY);
         let is_blind = |option: &str| match option {
-            "-i" => KEY_USERS.has(call.name),
+            "-i" | "IdentityFile" | "-oIdentityFile" => KEY_USERS.has(call.name),
+            "--private-key" => lists("ansible ansible-playbook", call.name),
             "-e" | "-g" | "--regexp" | "--expression" => is_search,
             "--kubeconfig" => lists("kubectl helm oc", call.name),
             "-m" | "-S" | "-G" => call.name == "git",

@@ -23,7 +23,9 @@ impl Walk<'_, '_> {
             (Role::Ssh, _) => {
                 self.send(call);
                 let command = if operands.len() > 1 { Some(&Word::join(arguments.after(1), " ")) } else { input };
+                let directory = self.directory.clone();
                 let output = command.map(|command| self.run_code(command, shell, input)).unwrap_or_default();
+                self.directory = directory;
                 Word::unknown(output.origin | Origin::FETCHED)
             }
             (Role::Tmux, Some(verb)) if TMUX_COMMANDS.has(&verb.text) => {

@@ -149,7 +149,10 @@ impl Walk<'_, '_> {
         } else if operator.ends_with('&') && path.text.chars().all(|c| c.is_ascii_digit() || c == '-') {
             // Only copies a descriptor.
         } else if operator.contains('>') {
-            self.touch(&path.text);
+            // A host's key is public, and adding one is how a script prepares for `git clone`.
+            if !(operator == ">>" && path.base_name() == "known_hosts") {
+                self.touch(&path.text);
+            }
             plumbing.outputs.push((path.clone(), operator.starts_with(['>', '&', '1'])));
         } else {
             self.touch(&path.text);

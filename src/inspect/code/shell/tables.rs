@@ -118,7 +118,7 @@ pub static PROGRAMS: Table<Program> = Table::new(&[
     ("npm", program(Role::Other, "", "-c --call")),
     ("screen", program(Role::Wrapper(0), "-S -t -r -x -X -p -c", "")),
     ("tmux", program(Role::Tmux, "-s -t -n -c -L -S", "")),
-    ("docker docker-compose podman nerdctl kubectl oc", program(Role::Container, "-v --volume", "")),
+    ("docker docker-compose podman nerdctl kubectl oc", program(Role::Container, "-v --volume --mount", "")),
     ("tar split", program(Role::Other, "-C --directory", "--to-command --checkpoint-action --use-compress-program --filter")),
     ("uv poetry pipenv pdm hatch conda mamba micromamba bundle",
         program(Role::Runner, "--with --python -p --project --directory --extra --group -n --name", "")),
@@ -184,7 +184,7 @@ pub static BLIND: Words = words!("echo printf test [ mkdir chmod stat basename d
 pub static PATTERN_OPTIONS: Words =
     words!("--exclude --exclude-dir --ignore --glob -name -iname -path -ipath -wholename -regex --message --grep");
 
-/// Programs that log in with the key that `-i` names.
+/// Programs that log in with the key that an option names.
 pub static KEY_USERS: Words = words!("ssh scp sftp");
 
 /// Tests with which `find` picks some files, and not all.
