@@ -32,6 +32,8 @@ const NOT_PLACES: &[&str] = &[
 ];
 /// After 号, these make it something other than a house.
 const NOT_HOUSES: &[&str] = &["线", "文", "令", "口", "出口", "站", "公告", "位", "车", "球", "机", "选手", "电池"];
+/// Before 地址, these make it a link.
+const ONLINE: &[&str] = &["下载", "接口", "链接", "文档", "代码", "网页", "登录"];
 /// They end the words before an address, and are rare in names of places.
 const LEAD_INS: &str = "址在到至是为于往住的去寄送从给了我你他她们请把与及或即离近位找搬";
 const NUMERALS: &str = "〇零一二三四五六七八九十百";
@@ -168,9 +170,13 @@ fn strip_unit(text: &str) -> Option<&str> {
 /// `at` is the 址 of 地址 or 住址.
 pub(super) fn after_label(search: &mut Search, at: usize) -> Option<usize> {
     let (before, after) = search.text.split_at_checked(at)?;
-    let after = after.strip_prefix('址').filter(|_| before.ends_with(['地', '住']))?;
+    let after = after.strip_prefix('址').filter(|_| before.ends_with(['地', '住']) && !is_online(before))?;
     let marks = after.chars().take(5).take_while(|c| "：:是为在\"' =".contains(*c)).map(char::len_utf8).sum();
     labelled(search, at + '址'.len_utf8() + Some(marks).filter(|marks: &usize| *marks > 0)?)
+}
+
+fn is_online(label: &str) -> bool {
+    label.strip_suffix('地').is_some_and(|subject| ONLINE.iter().any(|word| subject.ends_with(word)))
 }
 
 pub(super) fn is_label(name: &str) -> bool {

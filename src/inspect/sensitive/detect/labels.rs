@@ -30,10 +30,10 @@ const LABELS: &[(Label, &[&str], &[&str])] = &[
         &[
             "amount", "artifacts", "build", "bytes", "checksum", "count", "duration", "elapsed", "event",
             "issuecomment", "id", "ids", "inode", "invoice", "job", "jobs", "length", "ms", "nanos", "nonce", "ns",
-            "offset", "order", "return", "run", "runs", "seed", "seq", "serial", "size", "sku", "sn", "time",
-            "timestamp", "total", "tracking", "version",
+            "offset", "order", "return", "revenue", "rss", "run", "runs", "seed", "seq", "serial", "size", "sku", "sn",
+            "time", "timestamp", "total", "tracking", "version", "views",
         ],
-        &["单", "编", "流水", "序列", "案", "批次", "金额", "时间戳", "版本"],
+        &["单", "编", "流水", "序列", "案", "批次", "金额", "总额", "成交额", "营收", "市值", "时间戳", "版本"],
     ),
 ];
 

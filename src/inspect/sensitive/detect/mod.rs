@@ -15,7 +15,6 @@ mod names;
 mod numbers;
 pub(super) mod pem;
 mod phones;
-
 mod sieve;
 mod tokens;
 mod values;

@@ -12,6 +12,10 @@ const MOST_GROUPS: usize = 7;
 /// What an input method for Chinese gives for the marks between groups.
 const WIDE_MARKS: [char; 4] = ['\u{3000}', '—', '（', '）'];
 
+const CURRENCY_SIGNS: [char; 5] = ['$', '¥', '￥', '€', '£'];
+/// Of quantities that run to eleven digits.
+const UNITS: [&str; 8] = ["元", "美元", "港元", "日元", "字节", "bytes", "ns", "USD"];
+
 /// Digits in groups, as in `138-1234-5678` or `+44 (0)20 7946 0958`.
 #[derive(Default)]
 struct Groups {
@@ -142,6 +146,7 @@ impl Number<'_> {
         let is_plain = match label() {
             Some(label) if label == own_label => true,
             Some(Label::Other) if sizes.len() == 1 => false,
+            _ if sizes.len() == 1 && self.has_unit(search) => false,
             _ => search.starts_word(self.start) && !self.is_in_serial(search) && !self.is_round(),
         };
         (is_plain && !self.is_fraction(search)).then_some(kind)
@@ -188,6 +193,15 @@ impl Number<'_> {
     /// A whole number of billions or of mebibytes, or one byte less: 16 GiB is 17179869184.
     fn is_round(&self) -> bool {
         self.written.parse::<u64>().is_ok_and(|number| number % 1_000_000_000 == 0 || (number + 1) % (1 << 20) <= 1)
+    }
+
+    fn has_unit(&self, search: &Search) -> bool {
+        let after = &search.text[self.end..];
+        let after = after.strip_prefix(' ').unwrap_or(after);
+        // 元 is a family name too.
+        let is_whole = |rest: &str| !rest.starts_with(char::is_alphanumeric);
+        search.text[..self.start].ends_with(CURRENCY_SIGNS)
+            || UNITS.iter().any(|unit| after.strip_prefix(unit).is_some_and(is_whole))
     }
 
     fn is_fraction(&self, search: &Search) -> bool {

@@ -33,6 +33,9 @@ const STAND_INS: &[&str] = &[
 /// Pieces of regular expressions and code.
 const SYNTAX: &[&str] = &["a-z", "0-9]", "]+", "]*", "(?", ".*", "::", "->", "&&", "||", "!="];
 
+/// What the rules for a form's field start with, as in `required|min:8`.
+const VALIDATIONS: &[&str] = &["required", "nullable", "sometimes", "string", "bail"];
+
 /// Whether neighbouring characters mostly don't go together as they do in words.
 ///
 /// Counting distinct characters, as Shannon's entropy does, rates `getAccessTokenFromCache` like a key of that length.
@@ -122,6 +125,7 @@ fn is_syntax(value: &str) -> bool {
     symbols * 2 > value.len().min(JUDGED_BYTES)
         || (symbols > 1 && contains_any(value, SYNTAX) && symbols * 4 > value.len())
         || ["://", "\\x", "\\u", "()", "\\&"].iter().any(|piece| value.contains(piece))
+        || value.split_once('|').is_some_and(|(first, _)| VALIDATIONS.contains(&first))
 }
 
 /// So plainly random that a weak hint is enough. Hashes and UUIDs are not: they have only one case.
