@@ -96,8 +96,11 @@ impl Inspector {
         };
         let offered = self.offers(tool.name());
         let Self { settings, checker, own_schemas } = self;
-        let input = tool.input(deadline);
-        let own_schema = settings.own_schema(own_schemas, tool.name(), deadline);
+        let compiled = (tool.input(deadline), settings.compile_own_schema(own_schemas, tool.name(), deadline));
+        let (Some(input), Some(())) = compiled else {
+            return settings.refuse(&call::LIMIT_TIME, Some("compiling the tool's schema; call again".into()), params);
+        };
+        let own_schema = own_schemas.get(tool.name());
         let mut walk = settings.walk(checker, Some(tool.name()), input, deadline);
 
         let findings = &mut walk.findings;
@@ -204,10 +207,7 @@ impl Inspector {
 
     /// Blocks a call for a reason that lies outside it, such as an open breaker.
     pub fn refuse(&self, rule: &'static Rule, params: &Object) -> Decision {
-        let tool = params.get("name").and_then(Value::as_str);
-        let mut findings = Findings::new(Policy::new(&self.settings.server, tool));
-        findings.add_as(rule, Action::Block, None);
-        self.settings.decide(tool, findings, self.settings.logged_arguments(params))
+        self.settings.refuse(rule, None, params)
     }
 }
 
@@ -216,17 +216,23 @@ impl Settings {
         Instant::now() + self.limits.inspection_time.0
     }
 
-    fn own_schema<'a>(
+    /// Adds the operator's schema for the tool, if there is one. `None` if the time ran out.
+    fn compile_own_schema(
         &self,
-        compiled: &'a mut HashMap<String, Result<Schema, Unusable>>,
+        compiled: &mut HashMap<String, Result<Schema, Unusable>>,
         tool: &str,
         deadline: Instant,
-    ) -> Option<&'a Result<Schema, Unusable>> {
-        let table = self.server.tools.get(tool)?.schema.as_ref()?;
-        Some(compiled.entry(tool.to_owned()).or_insert_with(|| {
-            let schema = serde_json::to_value(table).map_err(|error| Unusable(error.to_string()));
-            schema.and_then(|schema| Schema::compile(&schema, deadline))
-        }))
+    ) -> Option<()> {
+        if let Some(table) = self.server.tools.get(tool).and_then(|tool| tool.schema.as_ref())
+            && !compiled.contains_key(tool)
+        {
+            let schema = match serde_json::to_value(table) {
+                Ok(schema) => Schema::compile(&schema, deadline)?,
+                Err(error) => Err(Unusable(error.to_string())),
+            };
+            compiled.insert(tool.to_owned(), schema);
+        }
+        Some(())
     }
 
     fn walk<'a>(
@@ -250,6 +256,13 @@ impl Settings {
 
     fn logged_arguments(&self, params: &Object) -> MaskedJson {
         self.scanner.mask_json(params.get("arguments").unwrap_or(&json!({})))
+    }
+
+    fn refuse(&self, rule: &'static Rule, detail: Option<String>, params: &Object) -> Decision {
+        let tool = params.get("name").and_then(Value::as_str);
+        let mut findings = Findings::new(Policy::new(&self.server, tool));
+        findings.add_as(rule, Action::Block, detail);
+        self.decide(tool, findings, self.logged_arguments(params))
     }
 
     fn decide(&self, tool: Option<&str>, findings: Findings, arguments: MaskedJson) -> Decision {

@@ -23,6 +23,9 @@ const MAX_TOTAL_BYTES: usize = 4 << 20;
 const ROUTE_FOLDERS: [&str; 4] = ["/home", "/media", "/app", "/data"];
 /// Folders that mean nothing else, even alone.
 const SYSTEM_FOLDERS: [&str; 7] = ["/etc", "/root", "/usr", "/var", "/proc", "/sys", "/boot"];
+const MAX_NAME_WORDS: usize = 4;
+/// What a short sentence has between two paths.
+const LINKING_WORDS: [&str; 12] = ["and", "or", "to", "into", "from", "in", "is", "has", "not", "for", "with", "vs"];
 
 /// Collects a call's paths, so that one request resolves them all.
 pub struct PathGate<'a> {
@@ -195,7 +198,10 @@ pub fn after_file_scheme(text: &str) -> Option<&str> {
 /// Whether a value that need not be a path is one as a whole, and climbs or is a `file:` URI.
 pub fn is_stray_path(text: &str) -> bool {
     let text = text.trim_ascii();
-    if text.len() > MAX_PATH_BYTES || text.bytes().any(|byte| byte.is_ascii_whitespace()) {
+    if text.len() > MAX_PATH_BYTES {
+        return false;
+    }
+    if text.bytes().any(|byte| byte.is_ascii_whitespace()) && !(mentions_traversal(text) && has_only_names(text)) {
         return false;
     }
     if let Some(rest) = after_file_scheme(text) {
@@ -207,6 +213,24 @@ pub fn is_stray_path(text: &str) -> bool {
     // Alone, `..` or `../` is punctuation or something to search for.
     let plain = undisguised(text);
     climbs(Path::new(&plain)) && plain.trim_end_matches('/') != ".."
+}
+
+/// Whether every space lies within a name, as in `../My Files/tax return.pdf`, and not in a sentence or a command.
+fn has_only_names(text: &str) -> bool {
+    let is_capitalized = |word: &str| word.starts_with(|c: char| c.is_uppercase() || c.is_ascii_digit());
+    let is_word = |word: &str| {
+        let is_flag = word.len() > 1 && word.starts_with('-');
+        !word.is_empty() && !is_flag && word.chars().all(|c| c.is_alphanumeric() || "-_()".contains(c))
+    };
+    let is_name = |(from_end, name): (usize, &str)| {
+        let stem = name.rsplit_once('.').filter(|(_, ending)| is_word(ending)).map(|(stem, _)| stem);
+        let words = || stem.unwrap_or(name).split(' ');
+        let is_sentence = !is_capitalized(name) && words().any(|word| LINKING_WORDS.contains(&word));
+        // Words after a path look just like a last name with spaces, unless that has an ending or is a title.
+        let is_closed = from_end > 0 || stem.is_some() || words().all(is_capitalized);
+        words().count() <= MAX_NAME_WORDS && words().all(is_word) && !is_sentence && is_closed
+    };
+    text.rsplit(['/', '\\']).enumerate().filter(|(_, name)| name.contains(char::is_whitespace)).all(is_name)
 }
 
 /// Whether a value that may be many things is spelled like a path. `/` and `/home` could be routes.

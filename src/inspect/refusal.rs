@@ -29,13 +29,13 @@ pub(super) fn of_call(scope: Scope, reasons: &[Reason]) -> Option<String> {
         Action::Mask | Action::Warn | Action::Off => return None,
     };
     let shown = &causes[..causes.len().min(MAX_REASONS)];
-    Some(worded(opening, shown, overrides(scope, shown, "rules")))
+    Some(worded(opening, scope, shown, "rules"))
 }
 
 pub(super) fn of_result(scope: Scope, reasons: &[Reason]) -> Option<String> {
     let causes = causes(reasons);
     let opening = "mcpmoat withheld the server's answer; the request itself was carried out.";
-    (causes.first()?.action == Action::Block).then(|| worded(opening, &causes, result_override(scope, reasons)))
+    (causes.first()?.action == Action::Block).then(|| worded(opening, scope, &causes, "result_rules"))
 }
 
 pub(super) fn note(reasons: &[Reason]) -> Option<String> {
@@ -84,15 +84,40 @@ fn causes(reasons: &[Reason]) -> Vec<&Reason> {
     causes
 }
 
-fn worded(opening: &str, causes: &[&Reason], setting: Option<String>) -> String {
+/// What lets a call through where the sandbox would deny it even with the rule off.
+fn remedy(rule: &Rule) -> Option<&'static str> {
+    Some(match rule.id {
+        "path.outside" | "path.escape" => {
+            "making the path's folder a root, with `--root` or the server's `roots` or `read_only_roots`"
+        }
+        "path.hidden" => "taking the path out of the server's `hide`",
+        "path.read-only" => "taking the path out of the server's `read_only` or `read_only_roots`",
+        "url.host" => "adding the host, with `--allow-host` or the server's `allow_hosts`",
+        _ => return None,
+    })
+}
+
+/// `table` is the name of the config's table for the message's direction.
+fn worded(opening: &str, scope: Scope, causes: &[&Reason], table: &str) -> String {
     let mut text = opening.to_owned();
     for reason in causes {
         let denied = if reason.rule.family() == "path" { "Access denied: " } else { "" };
         let _ = write!(text, "\n- rule {}: {denied}{}. {}", reason.rule.id, described(reason), reason.rule.advice);
     }
-    if let Some(setting) = setting {
+    let remedies: BTreeSet<_> = causes.iter().filter_map(|reason| remedy(reason.rule)).collect();
+    let (sandboxed, others): (Vec<_>, Vec<_>) = causes.iter().partition(|reason| remedy(reason.rule).is_some());
+    if let Some(setting) = overrides(scope, &sandboxed, table) {
+        let remedies = Vec::from_iter(remedies).join(", and by ");
+        let _ = write!(
+            text,
+            "\n\nOnly the user can allow it, by {remedies}.\nTurning the rule off does not widen the sandbox. \
+             It helps only if the server does not open the value, with this in mcpmoat's config:\n{}",
+            setting.trim_end()
+        );
+    }
+    if let Some(setting) = overrides(scope, &others, table) {
         let _ = write!(text, "\n\nOnly the user can allow it, with this in mcpmoat's config:\n{setting}");
-        text.extend(causes.iter().find_map(|reason| caveat(reason.rule)).map(|caveat| format!("# {caveat}")));
+        text.extend(others.iter().find_map(|reason| caveat(reason.rule)).map(|caveat| format!("# {caveat}")));
     }
     text.trim_end().to_owned()
 }

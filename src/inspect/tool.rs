@@ -31,17 +31,22 @@ impl Tool {
         self.definition["name"].as_str().unwrap_or_default()
     }
 
-    pub(super) fn input(&self, deadline: Instant) -> &Input {
-        self.input.get_or_init(|| {
-            let schema = Schema::compile(&self.definition["inputSchema"], deadline);
+    /// `None` if the time ran out, and then the next call tries again.
+    pub(super) fn input(&self, deadline: Instant) -> Option<&Input> {
+        self.input.get().or_else(|| {
+            let schema = Schema::compile(&self.definition["inputSchema"], deadline)?;
             let usages = vec![OnceCell::new(); schema.as_ref().map_or(0, |schema| schema.outline.field_count)];
             let traits = Traits::of(self.name(), self.definition["description"].as_str().unwrap_or_default());
-            Input { schema, traits, usages }
+            Some(self.input.get_or_init(|| Input { schema, traits, usages }))
         })
     }
 
     pub(super) fn output(&self, deadline: Instant) -> Option<&Schema> {
-        self.output.get_or_init(|| Schema::compile(&self.definition["outputSchema"], deadline).ok()).as_ref()
+        let compiled = self.output.get().or_else(|| {
+            let schema = Schema::compile(&self.definition["outputSchema"], deadline)?;
+            Some(self.output.get_or_init(|| schema.ok()))
+        });
+        compiled?.as_ref()
     }
 }
 

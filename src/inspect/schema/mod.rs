@@ -37,13 +37,19 @@ pub enum Fault {
 }
 
 impl Schema {
-    pub fn compile(schema: &Value, deadline: Instant) -> Result<Self, Unusable> {
+    /// `None` if the time ran out. That may be due to a busy machine, so it is no reason to give up on the schema.
+    pub fn compile(schema: &Value, deadline: Instant) -> Option<Result<Self, Unusable>> {
+        pattern::set_deadline(deadline);
+        let compiled = Self::build(schema);
+        (!pattern::ran_out_of_time()).then_some(compiled)
+    }
+
+    fn build(schema: &Value) -> Result<Self, Unusable> {
         if !schema.is_object() {
             return Err(Unusable("it is missing or not an object".into()));
         }
         let bounds = Bounds::of(schema)?;
         let outline = Outline::of(schema).ok_or_else(|| Unusable("it is too complex".into()))?;
-        pattern::set_deadline(deadline);
         let build = |draft: Option<Draft>| {
             // Servers disagree on formats, and each checks those that it cares about.
             let options = pattern::options().should_validate_formats(false).with_keyword("pattern", pattern::keyword);

@@ -191,6 +191,25 @@ fn paths_are_resolved_in_one_request_and_refused_with_the_roots() {
 }
 
 #[test]
+fn a_refusal_that_the_sandbox_backs_offers_the_sandboxs_setting_first() {
+    let mut scene = Scene::with("", |around| {
+        around.workspace.hidden.push(around.workspace.directory.join("src"));
+        around.allow_hosts = Some(Vec::new());
+    });
+    for (arguments, setting) in [
+        (json!({ "path": scene.home.join("outside") }), "`roots`"),
+        (json!({ "path": "link-out/a", "code": EVAL }), "`roots`"),
+        (json!({ "path": "src/main.py" }), "`hide`"),
+        (json!({ "url": "https://example.test" }), "`allow_hosts`"),
+    ] {
+        let refusal = scene.call("t", arguments.clone()).0.refusal.unwrap().to_string();
+        let offer = refusal.lines().find(|line| line.starts_with("Only the user")).unwrap();
+        assert!(offer.contains(setting), "{refusal}");
+        assert_eq!(refusal.contains("\"python.eval\" = \"off\""), arguments.get("code").is_some());
+    }
+}
+
+#[test]
 fn a_call_is_refused_if_its_paths_cannot_be_resolved() {
     struct Gone;
     impl Resolver for Gone {
@@ -274,6 +293,15 @@ fn input_past_a_limit_is_refused() {
     let mut hurried = Scene::new("limits.inspection_time = '0s'");
     assert_eq!(hurried.rules("run_python", json!({ "code": "x = 1" })), ["limit.time"]);
     assert_eq!(hurried.rules("t", json!({ "a": "sk-".repeat(1000) })), ["limit.time"]);
+}
+
+#[test]
+fn a_schema_that_was_not_compiled_in_time_is_tried_again() {
+    let typed = tool("t", json!({ "properties": { "a": { "pattern": "^x$" } } }));
+    let call = |config, text| ids(&Scene::new(config).call_tool(Some(&typed), "t", json!({ "a": text })).0);
+    assert_eq!(call("limits.inspection_time = '0s'", "x"), ["limit.time"]);
+    assert_eq!(call("", "x"), NONE);
+    assert_eq!(call("", "y"), ["schema.invalid"]);
 }
 
 #[test]
