@@ -24,16 +24,20 @@ impl Upstream {
             let names = [name.to_owned(), name.to_uppercase()];
             names.iter().find_map(|name| environment.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty()))
         };
-        let proxy = |name| {
-            let value = variable(name).or_else(|| variable("all_proxy"))?;
+        // Some callers have their proxy only in `~/.npmrc`, from which npm's variables come.
+        let exceptions = variable("no_proxy").or_else(|| variable("npm_config_noproxy")).unwrap_or_default();
+        let proxy = |names: &[&str]| {
+            let value = names.iter().find_map(|name| variable(name))?;
             let url = if value.contains("://") { Url::parse(value) } else { Url::parse(&format!("http://{value}")) };
-            url.ok().filter(|url| url.scheme() == "http" && variable("no_proxy") != Some("*"))
+            url.ok().filter(|url| url.scheme() == "http" && exceptions != "*")
         };
-        let exceptions = variable("no_proxy").unwrap_or_default().split(',');
         Self {
-            for_tunnels: proxy("https_proxy"),
-            for_plain: proxy("http_proxy"),
-            exceptions: exceptions.map(|entry| entry.trim().trim_start_matches(['*', '.']).to_lowercase()).collect(),
+            for_tunnels: proxy(&["https_proxy", "all_proxy", "npm_config_https_proxy", "npm_config_proxy"]),
+            for_plain: proxy(&["http_proxy", "all_proxy", "npm_config_proxy"]),
+            exceptions: exceptions
+                .split(',')
+                .map(|entry| entry.trim().trim_start_matches(['*', '.']).to_lowercase())
+                .collect(),
         }
     }
 
@@ -93,6 +97,13 @@ mod tests {
         }
         assert_eq!(route(&[variables[0], ("NO_PROXY", "*")], "example.test"), None);
         assert_eq!(route(&[], "example.test"), None);
+    }
+
+    #[test]
+    fn a_proxy_that_only_npm_knows_is_used() {
+        let variables = [("npm_config_proxy", "http://proxy.test:3128"), ("npm_config_noproxy", "corp.test")];
+        assert_eq!(route(&variables, "example.test").unwrap(), "http://proxy.test:3128/");
+        assert_eq!(route(&variables, "npm.corp.test"), None);
     }
 
     #[test]
