@@ -59,7 +59,9 @@ impl Sources {
                 paths.push(entry.map_err(|source| unreadable(&drop_ins, source))?.path());
             }
         }
-        paths.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
+        // As for a shell's `*.toml`. Editors and archivers leave `.#a.toml` and `._a.toml`.
+        let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        paths.retain(|path| path.extension().is_some_and(|extension| extension == "toml") && !is_hidden(path));
         paths.sort();
         paths.insert(0, locations.config_file());
 
@@ -109,7 +111,7 @@ impl Sources {
 
 /// On one line, and without the words of serde and Rust.
 fn in_toml_terms(message: &str) -> String {
-    const TERMS: [(&str, &str); 7] = [
+    const TERMS: [(&str, &str); 9] = [
         ("unknown field", "unknown key"),
         ("missing field", "missing key"),
         ("unknown variant", "unknown value"),
@@ -117,6 +119,8 @@ fn in_toml_terms(message: &str) -> String {
         ("invalid type: map", "invalid type: table"),
         ("invalid type: sequence", "invalid type: list"),
         ("a nonzero usize", "a number above 0"),
+        ("a nonzero u64", "a number above 0"),
+        ("a nonzero u32", "a number above 0"),
     ];
     let line = message.lines().map(str::trim).filter(|line| !line.starts_with('^')).collect::<Vec<_>>().join(" ");
     TERMS.iter().fold(line, |line, (theirs, ours)| line.replace(theirs, ours))
@@ -168,6 +172,10 @@ fn is_private_group(gid: u32) -> bool {
 fn if_present<T>(path: &Path, result: io::Result<T>) -> Result<Option<T>, ConfigError> {
     match result {
         Ok(found) => Ok(Some(found)),
+        // The defaults must not stand in for a policy that has gone missing.
+        Err(error) if error.kind() == ErrorKind::NotFound && path.is_symlink() => {
+            Err(unreadable(path, io::Error::other("it is a link to something that does not exist")))
+        }
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(source) => Err(unreadable(path, source)),
     }
@@ -230,6 +238,8 @@ mod tests {
             ("[defaults.rules]\n\"python.proces\" = \"off\"", "unknown rule"),
             ("[defaults.rules]\n\"breaker.open\" = \"off\"", "can't be overridden"),
             ("[defaults]\nallow_hosts = [\"https://example.test\"]", "expected HOST"),
+            ("[defaults]\ntasks_max = 0", "a number above 0"),
+            ("[defaults]\ncpu_max = 0", "a number above 0"),
             ("[limits]\nnesting = 100000", "8 to 512"),
         ] {
             let message = load(&[("config.toml", text)], 0o600).unwrap_err().to_string();
@@ -245,10 +255,21 @@ mod tests {
             ("conf.d/20-late.toml", &*format!("{alert}[breaker]\nstrikes = 7")),
             ("conf.d/10-early.toml", "[breaker]\nstrikes = 6"),
             ("conf.d/30-old.toml.bak", "not read"),
+            ("conf.d/._20-late.toml", "not read"),
         ];
         let config = load(&files, 0o644).unwrap();
         assert_eq!((config.breaker.strikes.get(), config.breaker.window), (7, Period::minutes(1)));
         assert_eq!(config.alerts.len(), 2);
+    }
+
+    #[test]
+    fn a_link_to_a_config_that_is_gone_is_an_error() {
+        for name in ["config.toml", "conf.d"] {
+            let directory = tempfile::tempdir().unwrap();
+            std::os::unix::fs::symlink("gone", directory.path().join(name)).unwrap();
+            let message = Config::load(&Locations::private(directory.path())).unwrap_err().to_string();
+            assert!(message.contains(&format!("{name}: it is a link")), "{message}");
+        }
     }
 
     #[test]

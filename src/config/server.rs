@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -95,9 +96,9 @@ layered! {
         max_landlock_abi: Option<u8>,
         require: Vec<Protection>,
         memory_max: Option<Size>,
-        tasks_max: Option<u64>,
+        tasks_max: Option<NonZeroU64>,
         /// In percent of one core.
-        cpu_max: Option<u32>,
+        cpu_max: Option<NonZeroU32>,
 
         local: Option<bool>,
         monitor: Option<bool>,

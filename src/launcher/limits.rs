@@ -105,7 +105,7 @@ fn limit_files(settings: &Server) -> Vec<(&'static str, String)> {
         ("memory.max", settings.memory_max.map(|size| size.0.to_string())),
         ("memory.swap.max", settings.memory_max.map(|_| "0".to_owned())),
         ("pids.max", settings.tasks_max.map(|tasks| tasks.to_string())),
-        ("cpu.max", settings.cpu_max.map(quota)),
+        ("cpu.max", settings.cpu_max.map(|percent| quota(percent.get()))),
     ];
     files.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }

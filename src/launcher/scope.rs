@@ -36,8 +36,8 @@ impl Scope {
         let limits = [
             ("MemoryMax", settings.memory_max.map(|size| size.0)),
             ("MemorySwapMax", settings.memory_max.map(|_| 0)),
-            ("TasksMax", settings.tasks_max),
-            ("CPUQuotaPerSecUSec", settings.cpu_max.map(|percent| u64::from(percent) * 10_000)),
+            ("TasksMax", settings.tasks_max.map(u64::from)),
+            ("CPUQuotaPerSecUSec", settings.cpu_max.map(|percent| u64::from(percent.get()) * 10_000)),
         ];
         Ok(Self { bus, server: plan.launch.server.chars().filter(in_unit_name).take(64).collect(), limits })
     }
