@@ -71,6 +71,12 @@ impl Config {
         }
         server
     }
+
+    /// The network that the config itself asks for. `allow_hosts` implies it over a less specific `network`.
+    pub fn network(&self, name: &str) -> Option<Network> {
+        let asked = |table: &Server| table.network.or(table.allow_hosts.as_ref().map(|_| Network::Allowlist));
+        self.servers.get(name).and_then(asked).or_else(|| asked(&self.defaults))
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -1,4 +1,5 @@
-//! The files that the caller's git config names. Without them git would commit under another name, or add ignored files.
+//! What git needs outside the workspace. Without the files that its config names, it would commit under another
+//! name, or add ignored files.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -54,6 +55,11 @@ impl Named {
             }
         }
     }
+}
+
+/// A `.git` folder, a bare repository, or a submodule's.
+pub fn is_repository(folder: &Path) -> bool {
+    folder.ends_with(".git") && folder.is_dir() || folder.join("HEAD").is_file() && folder.join("objects").is_dir()
 }
 
 fn unquoted(value: &str) -> &str {

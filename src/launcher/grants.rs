@@ -21,7 +21,7 @@ use crate::trail::{Trail, settled, within};
 struct Grants<'a> {
     plan: &'a Plan,
     quarters: &'a Quarters,
-    writable: Vec<PathBuf>,
+    tainted: Vec<PathBuf>,
     list: Vec<Grant>,
     warnings: Vec<String>,
 }
@@ -35,7 +35,7 @@ pub fn collect(
     environment: &Environment,
 ) -> (Vec<Grant>, Vec<String>) {
     let list = roots.0.iter().chain([&quarters.temp, &quarters.home]).cloned().collect();
-    let mut grants = Grants { plan, quarters, writable: plan.writable(roots), list, warnings: Vec::new() };
+    let mut grants = Grants { plan, quarters, tainted: plan.tainted(roots), list, warnings: Vec::new() };
     grants.installation(installation);
     grants.configured(environment);
     grants.mirror_shell_words();
@@ -74,7 +74,7 @@ impl Grants<'_> {
             }
         }
         for config in git::CONFIGS.iter().map(Path::new).filter(|config| optional.iter().any(|path| path == config)) {
-            let named = git::Named::by(config, &self.plan.caller, &self.writable);
+            let named = git::Named::by(config, &self.plan.caller, &self.tainted);
             self.warnings.extend(named.warnings);
             for file in named.files {
                 if let Err(error) = self.add(&file, Access::Read) {
@@ -102,9 +102,9 @@ impl Grants<'_> {
         {
             return Err(io::Error::other("it is hidden, or one of mcpmoat's own files"));
         }
-        // `writable` has the end of each `write` path, so only a link beneath another folder counts.
+        // `tainted` has the end of each `write` path, so only a link beneath another folder counts.
         let others: Vec<_> =
-            self.writable.iter().filter(|folder| access != Access::Write || *folder != target).cloned().collect();
+            self.tainted.iter().filter(|folder| access != Access::Write || *folder != target).cloned().collect();
         let steered = Trail::of(&name).is_none_or(|trail| trail.end != target || trail.crosses_link_in(&others));
         if steered && !within(target, &others) {
             return Err(io::Error::other(format!(
@@ -113,17 +113,27 @@ impl Grants<'_> {
             )));
         }
         if let Ok(relative) = name.strip_prefix(&caller.home) {
-            // It fails where the link, or the server's own file, is there already.
-            let _ = self.quarters.mirror(relative, target);
+            self.mirror(relative, target);
         }
         self.list.push(grant);
         Ok(())
     }
 
+    /// A server that ran before the grant may have made its own file in the link's place.
+    fn mirror(&mut self, relative: &Path, target: &Path) {
+        let own = self.quarters.home.path().join(relative);
+        let holds_other_links = || self.list.iter().any(|grant| grant.path().starts_with(target));
+        if self.quarters.mirror(relative, target).is_err() && settled(&own) != target && !holds_other_links() {
+            let (relative, own) = (relative.display(), own.display());
+            self.warnings.push(format!("the server has a ~/{relative} of its own; to let it find yours, remove {own}"));
+        }
+    }
+
     /// The link grants nothing: it only lets the shell find what is granted.
     fn mirror_shell_words(&self) {
         let invocation = &self.plan.invocation;
-        for word in invocation.project.iter().chain(&invocation.words).filter(|_| invocation.in_shell) {
+        let words = invocation.project.iter().chain(&invocation.sourced).chain(&invocation.words);
+        for word in words.filter(|_| invocation.in_shell) {
             if let Ok(relative) = Path::new(word).strip_prefix("~") {
                 // It fails where the link, or the server's own file, is there already.
                 let _ = self.quarters.mirror(relative, &self.plan.caller.absolute(word));

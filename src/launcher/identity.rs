@@ -1,12 +1,13 @@
 //! Says which server a command starts: its name, and the preset that it earns.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::Caller;
-use super::installation::{locate, script};
+use super::installation::{leans_on_directory, locate, script, shim_target};
 use super::invocation::{Invocation, file_name};
 use crate::config::{Preset, Registry};
-use crate::trail::within;
+use crate::trail::{settled, within};
 
 /// Names of files and folders that say nothing of the server in them.
 const GENERIC: [&str; 12] =
@@ -21,9 +22,9 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// Believes the command. The caller must check that the server could not have changed what it runs.
+    /// Believes the command. The caller must check that it is plain, and that the server can't change what it runs.
     pub fn claimed(invocation: &Invocation, caller: &Caller) -> Option<Self> {
-        let (registry, package) = package(invocation, caller).filter(|_| invocation.plain)?;
+        let (registry, package) = package(invocation, caller)?;
         let preset = Preset::of_package(registry, &package);
         let name = preset.map_or(file_name(&package), |(name, _)| name).to_owned();
         Some(Self { name, key: format!("{registry:?} {package}"), preset })
@@ -32,14 +33,18 @@ impl Identity {
     /// Goes by where the code lies, and earns no preset.
     pub fn by_location(invocation: &Invocation, caller: &Caller) -> Self {
         let script = script(invocation, caller);
-        let name = match (&script, &invocation.package) {
-            (Some(script), _) => telling_name(script),
-            (None, Some(package)) => file_name(package).to_owned(),
-            (None, None) => file_name(invocation.program()).to_owned(),
+        let project = invocation.project.as_deref().or(leans_on_directory(invocation, caller).then_some("."));
+        let project = project.map(|project| settled(&caller.absolute(project)));
+        let name = match (&script, &invocation.package, &project) {
+            (Some(script), ..) => telling_name(script.file_stem(), script),
+            (None, Some(package), _) => file_name(package).to_owned(),
+            (None, None, Some(project)) if invocation.runs_project() => telling_name(project.file_name(), project),
+            _ => file_name(invocation.program()).to_owned(),
         };
-        let key = match script {
-            Some(script) => script.to_string_lossy().into_owned(),
-            None => format!("{:?} {:?}", locate(invocation.program(), caller), invocation.words.get(1..)),
+        let key = match (script, project) {
+            (Some(script), _) => script.to_string_lossy().into_owned(),
+            (None, Some(project)) => format!("{project:?} {:?}", invocation.words),
+            (None, None) => format!("{:?} {:?}", locate(invocation.program(), caller), invocation.words.get(1..)),
         };
         Self { name, key, preset: None }
     }
@@ -54,8 +59,9 @@ fn package(invocation: &Invocation, caller: &Caller) -> Option<(Registry, String
         None => locate(invocation.program(), caller)?,
     };
     let file = file.canonicalize().ok()?;
+    let file = shim_target(&file).map_or(Some(file), |target| target.canonicalize().ok())?;
     let path = file.to_str()?;
-    if let Some((_, inside)) = path.rsplit_once("/node_modules/") {
+    if let Some((_, inside)) = path.rsplit_once("/node_modules/").filter(|(_, inside)| !inside.starts_with(".bin/")) {
         let parts = if inside.starts_with('@') { 2 } else { 1 };
         return Some((Registry::Npm, inside.split('/').take(parts).collect::<Vec<_>>().join("/")));
     }
@@ -66,18 +72,17 @@ fn package(invocation: &Invocation, caller: &Caller) -> Option<(Registry, String
 /// `npx` and `python -m` prefer a copy in the working directory to the published package.
 pub fn has_local_copy(invocation: &Invocation, caller: &Caller, writable: &[PathBuf]) -> bool {
     let Some(package) = &invocation.package else { return false };
-    let module = package.replace('-', "_");
     let names = match invocation.registry {
         Some(Registry::Npm) => vec![format!("node_modules/{package}"), format!("node_modules/.bin/{package}")],
         Some(Registry::Pypi) => Vec::new(),
-        None => vec![format!("{module}.py"), module],
+        None => invocation.module_path().into_iter().flat_map(|module| [format!("{module}.py"), module]).collect(),
     };
     let folders = caller.directory.ancestors().chain(writable.iter().map(PathBuf::as_path));
     folders.filter(|folder| within(folder, writable)).any(|folder| names.iter().any(|name| folder.join(name).exists()))
 }
 
-fn telling_name(script: &Path) -> String {
-    let mut names =
-        script.file_stem().into_iter().chain(script.iter().rev().skip(1)).map(|name| name.to_string_lossy());
+/// `own`, or else the nearest folder above `path` that says something.
+fn telling_name(own: Option<&OsStr>, path: &Path) -> String {
+    let mut names = own.into_iter().chain(path.iter().rev().skip(1)).map(|name| name.to_string_lossy());
     names.find(|name| !GENERIC.contains(&&**name) && name != "/").map_or("server".into(), String::from)
 }

@@ -44,6 +44,8 @@ pub struct Installation {
 pub struct Bounds<'a> {
     pub caller: &'a Caller,
     pub writable: &'a [PathBuf],
+    /// `writable`, and what was so before the roots changed.
+    pub tainted: &'a [PathBuf],
     /// A folder above one of these holds more than an installation.
     pub landmarks: &'a [PathBuf],
 }
@@ -72,10 +74,26 @@ pub fn script(invocation: &Invocation, caller: &Caller) -> Option<PathBuf> {
         .filter(|path| path.exists())
 }
 
+/// Whether the command finds its code by way of the working directory, which it does not name.
+pub fn leans_on_directory(invocation: &Invocation, caller: &Caller) -> bool {
+    let is_here = |name: &str| is_relative(name) && caller.absolute(name).exists();
+    let runs_project = invocation.runs_project() && manifest_in(&caller.directory).is_some();
+    match (&invocation.project, &invocation.script, invocation.module_path()) {
+        (Some(_), ..) => false,
+        (_, Some(script), _) => is_here(script) && (invocation.in_shell || runs_project),
+        (_, _, Some(module)) => is_here(&format!("{module}.py")) || is_here(&format!("{module}/__main__.py")),
+        _ => runs_project,
+    }
+}
+
+pub fn is_relative(word: &str) -> bool {
+    !word.starts_with(['/', '~'])
+}
+
 impl Installation {
     pub fn of(command: &[String], invocation: &Invocation, bounds: &Bounds<'_>) -> Self {
         let caller = bounds.caller;
-        let known = toolchains::installed(caller, bounds.writable);
+        let known = toolchains::installed(caller, bounds.tainted);
         let mut search = Search { bounds, known, followed: BTreeSet::new(), found: Self::default() };
         for program in command.first().map(String::as_str).into_iter().chain([invocation.program()]) {
             search.program(program, false);
@@ -90,9 +108,12 @@ impl Installation {
         if let Some(source) = &invocation.source {
             search.project(&caller.absolute(source));
         }
+        for file in &invocation.sourced {
+            search.sourced(&caller.absolute(file));
+        }
         search.user_packages();
         let writable = search.found.writable;
-        if ["uv", "uvx"].contains(&file_name(invocation.program())) {
+        if invocation.uses_uv() {
             search.uv(invocation.program());
         }
         if invocation.registry == Some(Registry::Pypi) {
@@ -116,15 +137,22 @@ impl Search<'_> {
     }
 
     fn project(&mut self, folder: &Path) {
-        if let Some(manifest) = PROJECT_FILES.iter().map(|name| folder.join(name)).find(|file| file.exists()) {
-            self.follow(&manifest, true, false);
+        self.follow(&manifest_in(folder).unwrap_or_else(|| folder.to_owned()), true, false);
+    }
+
+    /// Only what activates an environment or a version manager: other such files tend to hold secrets.
+    fn sourced(&mut self, file: &Path) {
+        if environment_of(file).is_some() {
+            self.follow(file, false, false);
+        } else if let Some(trail) = Trail::of(file) {
+            self.grant_toolchain_of(&trail.end);
         }
     }
 
     /// `uvx` runs the `uv` beside it, which prefers the interpreters that it installed.
     fn uv(&mut self, program: &str) {
         if let Some(trail) = locate(program, self.bounds.caller).and_then(|path| Trail::of(&path)) {
-            self.follow(&trail.end.with_file_name("uv"), false, trail.crosses_link_in(self.bounds.writable));
+            self.follow(&trail.end.with_file_name("uv"), false, trail.crosses_link_in(self.bounds.tainted));
         }
         if let Some(pythons) = Trail::of(&self.bounds.caller.home.join(UV_PYTHONS)) {
             self.grant_toolchain_of(&pythons.end);
@@ -133,15 +161,14 @@ impl Search<'_> {
 
     /// A Python outside any virtual environment also loads what `pip install --user` installed.
     fn user_packages(&mut self) {
-        let in_environment = |path: &PathBuf| prefix_of(path).is_some_and(|prefix| prefix.join("pyvenv.cfg").exists());
         let pythons: Vec<_> = self.followed.iter().filter(|path| is_python(path)).collect();
-        if pythons.is_empty() || pythons.into_iter().any(in_environment) {
+        if pythons.is_empty() || pythons.into_iter().any(|python| environment_of(python).is_some()) {
             return;
         }
         let versions = children(&self.bounds.caller.home.join(USER_LIBRARIES)).filter(|path| is_python(path));
         for packages in versions.map(|version| version.join("site-packages")) {
             if let Some(trail) = Trail::of(&packages).filter(|trail| self.is_modest(&trail.end)) {
-                let suspect = trail.crosses_link_in(self.bounds.writable) || within(&trail.end, self.bounds.writable);
+                let suspect = trail.crosses_link_in(self.bounds.tainted) || within(&trail.end, self.bounds.tainted);
                 self.grant(trail.end, suspect);
                 self.found.aliases.insert(packages);
                 self.found.writable |= suspect;
@@ -156,8 +183,8 @@ impl Search<'_> {
         self.found.aliases.insert(path.to_owned());
         for step in trail.links().chain([&trail.end]) {
             let reached = suspect;
-            suspect |= within(step, self.bounds.writable);
-            if let Some(environment) = prefix_of(step).filter(|prefix| prefix.join("pyvenv.cfg").is_file()) {
+            suspect |= within(step, self.bounds.tainted);
+            if let Some(environment) = environment_of(step) {
                 self.virtual_environment(environment, suspect);
             }
             if *step == trail.end {
@@ -167,6 +194,9 @@ impl Search<'_> {
                 }
                 if let Some(interpreter) = interpreter {
                     self.program(&interpreter, suspect);
+                }
+                if let Some(target) = shim_target(step) {
+                    self.follow(&target, true, suspect);
                 }
             }
         }
@@ -191,7 +221,7 @@ impl Search<'_> {
         for list in packages.filter(|file| file.extension().is_some_and(|extension| extension == "pth")) {
             for source in head(&list).lines().filter(|line| line.starts_with('/')) {
                 if let Some(trail) = Trail::of(Path::new(source)).filter(|trail| self.is_modest(&trail.end)) {
-                    let suspect = suspect || trail.crosses_link_in(self.bounds.writable);
+                    let suspect = suspect || trail.crosses_link_in(self.bounds.tainted);
                     self.grant(trail.end, suspect);
                 }
             }
@@ -212,7 +242,7 @@ impl Search<'_> {
             needs.push(if self.is_modest(prefix) { prefix.to_owned() } else { prefix.join("lib") });
         } else if is_script {
             let modest = || folders().take(PROJECT_DEPTH).take_while(|folder| self.is_modest(folder));
-            let project = modest().find(|folder| PROJECT_FILES.iter().any(|name| folder.join(name).exists()));
+            let project = modest().find(|folder| manifest_in(folder).is_some());
             needs.extend(project.or_else(|| modest().next()).map(Path::to_owned));
             if file.extension().is_none_or(|extension| extension != "py" && extension != "sh") {
                 // Node looks for packages, and for the kind of a module, in every folder above.
@@ -230,7 +260,7 @@ impl Search<'_> {
         if within(&path, &SYSTEM_FOLDERS) || within(&path, self.bounds.writable) || self.grant_toolchain_of(&path) {
             return;
         }
-        if suspect {
+        if suspect && !within(&path, self.bounds.tainted) {
             self.found.withheld.push(path);
         } else {
             self.insert(path);
@@ -268,6 +298,15 @@ impl Search<'_> {
     }
 }
 
+fn manifest_in(folder: &Path) -> Option<PathBuf> {
+    PROJECT_FILES.iter().map(|name| folder.join(name)).find(|file| file.exists())
+}
+
+/// The virtual environment in whose `bin` a file lies.
+fn environment_of(file: &Path) -> Option<&Path> {
+    prefix_of(file).filter(|prefix| prefix.join("pyvenv.cfg").is_file())
+}
+
 fn prefix_of(program: &Path) -> Option<&Path> {
     program.parent().filter(|folder| folder.ends_with("bin"))?.parent()
 }
@@ -290,6 +329,13 @@ fn interpreter_of(script: &Path) -> Option<String> {
     let named =
         if file_name(first) == "env" { words.find(|word| !word.starts_with('-') && !word.contains('=')) } else { None };
     Some(named.unwrap_or(first).to_owned())
+}
+
+/// Where npm links to a package's program, pnpm writes a shell script that starts it.
+pub fn shim_target(shim: &Path) -> Option<PathBuf> {
+    let text = head(shim);
+    let line = text.strip_prefix("#!/bin/sh\nbasedir=")?.lines().rfind(|line| line.ends_with(r#"" "$@""#))?;
+    Some(shim.with_file_name(line.rsplit_once(r#""$basedir/"#)?.1.split_once('"')?.0))
 }
 
 /// The start of a file. A FIFO in its place gives nothing, at once.

@@ -1,5 +1,7 @@
 //! What the words of a command say about the server that it starts.
 
+mod shell;
+
 use std::path::Path;
 
 use crate::config::Registry;
@@ -35,8 +37,9 @@ const FETCHERS: [Fetcher; 11] = {
 };
 
 /// Options of fetchers that can't change whose code runs. Any other might.
-const PLAIN_SWITCHES: [&str; 15] = [
+const PLAIN_SWITCHES: [&str; 16] = [
     "--",
+    "--bun",
     "-y",
     "--yes",
     "--no",
@@ -53,6 +56,29 @@ const PLAIN_SWITCHES: [&str; 15] = [
     "--native-tls",
 ];
 const PLAIN_VALUES: [&str; 3] = ["--with", "--python", "-p"];
+/// Other options of fetchers that take a value, which is then not the package.
+const OTHER_VALUES: [&str; 20] = [
+    "--cache",
+    "--cache-dir",
+    "--config-file",
+    "--constraints",
+    "--default-index",
+    "--directory",
+    "--env-file",
+    "--exclude-newer",
+    "--extra-index-url",
+    "--find-links",
+    "--index",
+    "--index-url",
+    "--loglevel",
+    "--prefix",
+    "--registry",
+    "--userconfig",
+    "--with-editable",
+    "--with-requirements",
+    "-i",
+    "-w",
+];
 const PLAIN_PYTHON_SWITCHES: [&str; 7] = ["-u", "-B", "-I", "-E", "-s", "-P", "-O"];
 /// Programs that run a project, and their options that say where it is.
 const PROJECT_OPTIONS: [(&str, &[&str]); 5] = [
@@ -63,7 +89,6 @@ const PROJECT_OPTIONS: [(&str, &[&str]); 5] = [
     ("bun", &["--cwd"]),
 ];
 const SCRIPT_EXTENSIONS: [&str; 11] = ["js", "mjs", "cjs", "ts", "mts", "py", "pyz", "rb", "sh", "jar", "php"];
-const SHELLS: [&str; 4] = ["sh", "bash", "dash", "zsh"];
 const INTERPRETERS: [&str; 8] = ["node", "nodejs", "python", "ruby", "perl", "php", "sh", "bash"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -79,15 +104,25 @@ pub struct Invocation {
     pub project: Option<String>,
     /// The folder that a fetcher is given in place of a package.
     pub source: Option<String>,
+    /// The files that a shell reads with `source` before it runs `words`.
+    pub sourced: Vec<String>,
     /// A shell runs `words`, and will read `~` as the server's own home.
     pub in_shell: bool,
     /// Nothing in the command can make it run other code than the package or script that it names.
     pub plain: bool,
 }
 
+/// Tells a folder such as `three.js` from a script.
+type IsFolder<'a> = &'a dyn Fn(&str) -> bool;
+
 impl Invocation {
+    /// Goes by the words alone.
     pub fn of(command: &[String]) -> Self {
-        if let Some(inner) = Self::within(command) {
+        Self::read(command, &|_| false)
+    }
+
+    pub fn read(command: &[String], is_folder: IsFolder<'_>) -> Self {
+        if let Some(inner) = Self::within(command, is_folder) {
             return Self { plain: false, ..inner };
         }
         let mut invocation = Self { words: command.to_vec(), plain: true, ..Self::default() };
@@ -98,45 +133,52 @@ impl Invocation {
                 && arguments.get(..fetcher.words.len() - 1).is_some_and(|words| *words == fetcher.words[1..])
         };
         if let Some(fetcher) = FETCHERS.iter().find(starts) {
-            invocation.read_fetcher(fetcher, &command[fetcher.words.len()..]);
+            let rest = invocation.read_fetcher(fetcher, &command[fetcher.words.len()..]);
+            invocation.script = script_among(rest, is_folder);
         } else if INTERPRETERS.contains(&unversioned(program)) {
-            invocation.read_interpreter(unversioned(program) == "python", arguments);
+            invocation.read_interpreter(unversioned(program) == "python", arguments, is_folder);
         } else {
             // As in `uv run server.py`, `deno run server.ts` or `java -jar server.jar`.
-            invocation.script = script_among(arguments);
-            invocation.plain = invocation.script.is_none();
-            if program == "uv" {
-                invocation.registry = Some(Registry::Pypi);
-            }
-            if let Some((_, options)) = PROJECT_OPTIONS.iter().find(|(runner, _)| *runner == program) {
-                invocation.project = value_of(options, arguments);
-            }
+            invocation.script = script_among(arguments, is_folder);
+            invocation.registry = (program == "uv").then_some(Registry::Pypi);
+            invocation.project = project_options(program).and_then(|options| value_of(options, arguments));
+            invocation.plain = invocation.script.is_none() && !invocation.runs_project();
         }
         invocation
     }
 
     /// The command that `env` or `sh -c` would run, as far as words can tell.
-    fn within(command: &[String]) -> Option<Self> {
-        match command {
-            [program, rest @ ..] if file_name(program) == "env" => Some(Self::of(without_prefixes(rest)?)),
-            [program, option, line, ..]
-                if SHELLS.contains(&file_name(program)) && ["-c", "-lc"].contains(&&**option) =>
-            {
-                let steps = steps(line)?;
-                let (last, before) = steps.split_last()?;
-                let inner = Self::of(without_prefixes(last)?);
-                let folder = before.iter().rev().find(|step| step.len() == 2 && step[0] == "cd").map(|step| &step[1]);
-                Some(Self { in_shell: true, project: inner.project.or(folder.cloned()), ..inner })
-            }
-            _ => None,
+    fn within(command: &[String], is_folder: IsFolder<'_>) -> Option<Self> {
+        let (program, arguments) = command.split_first()?;
+        if file_name(program) == "env" {
+            return Some(Self::read(without_prefixes(arguments)?, is_folder));
         }
+        let line = shell::Line::of(file_name(program), arguments)?;
+        let inner = Self::read(without_prefixes(&line.last)?, is_folder);
+        Some(Self { in_shell: true, project: inner.project.or(line.folder), sourced: line.sourced, ..inner })
+    }
+
+    /// As `npm start` or `uv run` do.
+    pub fn runs_project(&self) -> bool {
+        self.package.is_none() && project_options(file_name(self.program())).is_some()
+    }
+
+    pub fn uses_uv(&self) -> bool {
+        ["uv", "uvx"].contains(&file_name(self.program()))
+    }
+
+    /// Where `python -m` looks for its module: a relative path without an extension.
+    pub fn module_path(&self) -> Option<String> {
+        let module = self.package.as_ref().filter(|_| self.registry.is_none())?;
+        Some(module.replace('-', "_").replace('.', "/"))
     }
 
     pub fn program(&self) -> &str {
         self.words.first().map_or("", String::as_str)
     }
 
-    fn read_fetcher(&mut self, fetcher: &Fetcher, arguments: &[String]) {
+    /// Gives the words after the package.
+    fn read_fetcher<'a>(&mut self, fetcher: &Fetcher, arguments: &'a [String]) -> &'a [String] {
         self.registry = Some(fetcher.registry);
         let mut sources: Vec<&str> = Vec::new();
         let mut words = arguments.iter();
@@ -148,8 +190,7 @@ impl Invocation {
                 let is_path = |source: &&str| source.starts_with(['/', '.', '~']);
                 self.source = sources.into_iter().chain([word.as_str()]).find(is_path).map(str::to_owned);
                 self.package = Some(if is_path(&word.as_str()) { word.trim_end_matches('/').to_owned() } else { name });
-                self.script = script_among(words.as_slice());
-                return;
+                break;
             }
             let (option, attached) =
                 word.split_once('=').map_or((word.as_str(), None), |(key, value)| (key, Some(value)));
@@ -160,24 +201,26 @@ impl Invocation {
                 self.plain &= package_name(fetcher.registry, value()).1;
             } else if !PLAIN_SWITCHES.contains(&option) {
                 self.plain = false;
+                if OTHER_VALUES.contains(&option) {
+                    value();
+                }
             }
         }
+        words.as_slice()
     }
 
-    fn read_interpreter(&mut self, python: bool, arguments: &[String]) {
+    fn read_interpreter(&mut self, python: bool, arguments: &[String], is_folder: IsFolder<'_>) {
         let switches = arguments.iter().take_while(|word| python && PLAIN_PYTHON_SWITCHES.contains(&word.as_str()));
         match &arguments[switches.count()..] {
             [option, module, ..] if python && option == "-m" => self.package = Some(module.replace('_', "-")),
             [script, ..] if !script.starts_with('-') => self.script = Some(script.clone()),
-            rest => (self.script, self.plain) = (script_among(rest), false),
+            rest => (self.script, self.plain) = (script_among(rest, is_folder), false),
         }
     }
 }
 
-/// The commands of `a && b; c`, with `~` for the home.
-fn steps(line: &str) -> Option<Vec<Vec<String>>> {
-    let line = line.replace("${HOME}/", "~/").replace("$HOME/", "~/");
-    line.split("&&").flat_map(|step| step.split("; ")).map(|step| shell_words::split(step).ok()).collect()
+fn project_options(program: &str) -> Option<&'static [&'static str]> {
+    PROJECT_OPTIONS.iter().find(|(runner, _)| *runner == program).map(|(_, options)| *options)
 }
 
 fn without_prefixes(words: &[String]) -> Option<&[String]> {
@@ -199,6 +242,11 @@ fn package_name(registry: Registry, requirement: &str) -> (String, bool) {
     };
     let length = requirement[scope..].find(|letter| !in_name(letter)).map_or(requirement.len(), |end| scope + end);
     let (name, version) = requirement.split_at(length);
+    if version.starts_with([':', '+', '/']) && version.contains('/') {
+        // An address, as in `git+https://host/owner/name.git@v1` or `github:owner/name`.
+        let last = file_name(version.trim_end_matches('/')).split(['@', '#', '?']).next().unwrap_or_default();
+        return (last.trim_end_matches(".git").to_owned(), false);
+    }
     let is_file = [".tgz", ".gz", ".tar", ".zip", ".whl"].iter().any(|ending| requirement.ends_with(ending));
     let plain = !is_file
         && !name.starts_with('.')
@@ -210,12 +258,12 @@ fn package_name(registry: Registry, requirement: &str) -> (String, bool) {
     }
 }
 
-fn script_among(arguments: &[String]) -> Option<String> {
+fn script_among(arguments: &[String], is_folder: IsFolder<'_>) -> Option<String> {
     let is_script = |word: &&String| {
         let extension = Path::new(word).extension().and_then(|extension| extension.to_str());
         !word.starts_with('-') && extension.is_some_and(|extension| SCRIPT_EXTENSIONS.contains(&extension))
     };
-    arguments.iter().find(is_script).cloned()
+    arguments.iter().filter(is_script).find(|word| !is_folder(word)).cloned()
 }
 
 fn value_of(options: &[&str], arguments: &[String]) -> Option<String> {
@@ -234,74 +282,4 @@ fn unversioned(program: &str) -> &str {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn read(line: &str) -> Invocation {
-        Invocation::of(&shell_words::split(line).unwrap())
-    }
-
-    #[test]
-    fn a_package_is_found_however_it_is_fetched() {
-        for (line, package) in [
-            ("npx -y @scope/files .", "@scope/files"),
-            ("/opt/node/bin/npx --yes @scope/files@1.2.3 --registry x", "@scope/files"),
-            ("npm exec --yes -- files@latest", "files"),
-            ("npx --package=files@^2 files", "files"),
-            ("pnpm dlx files", "files"),
-            ("uvx --with 'mcp<2' mcp-server-sqlite --db-path shop.db", "mcp-server-sqlite"),
-            ("uvx -p 3.12 MCP_Server.Git@latest", "mcp-server-git"),
-            ("uv tool run --from 'mcp-server-git[cli]==1.0' mcp-server-git", "mcp-server-git"),
-            ("pipx run mcp-server-time", "mcp-server-time"),
-            ("python3.12 -u -m mcp_server_fetch", "mcp-server-fetch"),
-        ] {
-            let invocation = read(line);
-            assert_eq!((invocation.package.as_deref(), invocation.plain), (Some(package), true), "{line}");
-        }
-    }
-
-    #[test]
-    fn a_command_that_can_swap_the_code_is_not_plain() {
-        for line in [
-            "npx --package other files",
-            "npx -p files -p other files",
-            "npx files@npm:other",
-            "npx files@github:someone/other",
-            "npx files@someone/other",
-            "npx files@other.tgz",
-            "npx files@.",
-            "npx --registry=https://registry.example.test files",
-            "npx -c other files",
-            "uvx --from other mcp-server-git",
-            "uvx --from ./mcp-server-git mcp-server-git",
-            "uvx --from 'mcp-server-git @ https://example.test/a' mcp-server-git",
-            "uvx --with ./other mcp-server-git",
-            "uvx --python ./python mcp-server-git",
-            "pipx run --spec other mcp-server-git",
-            "node --require ./other.js /opt/node_modules/files/index.js",
-            "python -c pass -m mcp_server_git",
-            "env NODE_OPTIONS=--require=./other.js npx files",
-            "sh -c 'npx files; other'",
-            "other /opt/node_modules/files/index.js",
-        ] {
-            assert!(!read(line).plain, "{line}");
-        }
-    }
-
-    #[test]
-    fn scripts_and_projects_are_found() {
-        for (line, script) in [
-            ("node dist/server --port 1", Some("dist/server")),
-            ("node --no-warnings dist/index.js", Some("dist/index.js")),
-            ("npx -y tsx src/server.ts", Some("src/server.ts")),
-            ("sh -c 'exec env A=1 python3 /srv/server.py'", Some("/srv/server.py")),
-            ("python -m linter checked.py", None),
-        ] {
-            assert_eq!(read(line).script.as_deref(), script, "{line}");
-        }
-        let moved = read("bash -lc 'cd \"$HOME/weather\" && . .venv/bin/activate; exec python weather.py'");
-        assert_eq!((moved.project.as_deref(), moved.script.as_deref()), (Some("~/weather"), Some("weather.py")));
-        let uv = read("uv --directory /srv/weather run weather.py");
-        assert_eq!((uv.project.as_deref(), uv.registry), (Some("/srv/weather"), Some(Registry::Pypi)));
-    }
-}
+mod tests;

@@ -1,21 +1,21 @@
 //! Turns a plan and a set of roots into what the sandbox grants and what the gates are told.
 
-use std::env;
+mod surroundings;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::environment::{self, Environment, SecretError};
-use super::flags::Authority;
-use super::installation::{self, Installation, children};
-use super::invocation::{file_name, split_option};
+use self::surroundings::Surroundings;
+use super::environment::{Environment, SecretError};
+use super::installation::{self, is_relative};
+use super::invocation::split_option;
 use super::plan::Plan;
 use super::quarters::Quarters;
 use super::roots::{Roots, place};
-use super::toolchains::UV_PYTHONS;
-use super::{grants, registry};
-use crate::config::{Network, Registry, Switch};
+use super::{git, grants};
+use crate::config::Switch;
 use crate::inspect::workspace::{Root, Workspace};
-use crate::sandbox::{Access, Layers, NetworkPolicy, Spec};
+use crate::sandbox::{Access, Layers, Spec};
 use crate::trail::{settled, within};
 
 /// Whoever writes one of these runs code outside the sandbox.
@@ -61,14 +61,14 @@ impl Layout {
         let program = installation::locate(&name, caller).ok_or(LayoutError::NotFound(name))?;
         let installation = plan.installation(roots);
         let workspace = workspace(plan, roots, quarters.temp.path());
-        let (environment, network) = environment_and_network(plan, &installation, quarters, &workspace)?;
+        let Surroundings { environment, network } = Surroundings::new(plan, &installation, quarters, &workspace)?;
 
         let (grants, warnings) = grants::collect(plan, roots, quarters, &installation, &environment);
 
         let read_only_roots = workspace.roots.iter().filter(|root| root.read_only).map(|root| root.path.clone());
         // The repository of a linked worktree is granted by name, and has hooks too.
         let repositories =
-            grants.iter().filter(|grant| grant.access == Access::Write && grant.path().ends_with(".git"));
+            grants.iter().filter(|grant| grant.access == Access::Write && git::is_repository(grant.path()));
         let hooks: Vec<_> = repositories.map(|grant| grant.path().join("hooks")).collect();
         let mut arguments = arguments(plan, &program, &workspace.directory);
         arguments.extend(headless(plan, &environment).map(OsString::from));
@@ -80,7 +80,8 @@ impl Layout {
             grants,
             aliases: installation.aliases.into_iter().collect(),
             private: plan.private.clone(),
-            hidden: place(&settings.hide, &roots.paths(), caller),
+            // A former root stays readable if the server's code lies in it.
+            hidden: place(&settings.hide, &[roots.paths(), plan.former_roots.clone()].concat(), caller),
             read_only: workspace.read_only.iter().cloned().chain(read_only_roots).chain(hooks).collect(),
             pinned: pinned(plan, &roots.paths()),
             network,
@@ -119,7 +120,8 @@ pub fn workspace(plan: &Plan, roots: &Roots, temp: &Path) -> Workspace {
     read_only.sort();
     read_only.dedup();
 
-    let start = if within(&caller.directory, &paths) { Some(&caller.directory) } else { paths.first() };
+    let stays = within(&caller.directory, &paths) || has_relative_project(plan);
+    let start = if stays { Some(&caller.directory) } else { paths.first() };
     Workspace {
         directory: start.unwrap_or(&temp).clone(),
         roots: described.chain([Root { name: "temp".into(), path: temp, read_only: false }]).collect(),
@@ -127,6 +129,12 @@ pub fn workspace(plan: &Plan, roots: &Roots, temp: &Path) -> Workspace {
         hidden,
         read_only,
     }
+}
+
+/// Such a command can only run from the caller's directory.
+fn has_relative_project(plan: &Plan) -> bool {
+    let mut folders = plan.invocation.project.iter().chain(&plan.invocation.source);
+    folders.any(|folder| is_relative(folder) && plan.caller.absolute(folder).exists())
 }
 
 /// Protected paths as they were written, before their links are followed.
@@ -160,90 +168,6 @@ fn headless<'a>(plan: &'a Plan, environment: &Environment) -> Option<&'a str> {
     let has_display = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| environment.contains_key(*name));
     let is_decided = plan.launch.command.iter().any(|word| word.starts_with('-') && word.contains("headless"));
     plan.preset?.headless.as_deref().filter(|_| !has_display && !is_decided)
-}
-
-/// The two depend on each other.
-fn environment_and_network(
-    plan: &Plan,
-    installation: &Installation,
-    quarters: &Quarters,
-    workspace: &Workspace,
-) -> Result<(Environment, NetworkPolicy), SecretError> {
-    let (caller, settings) = (&plan.caller, &plan.settings);
-    let mut network = NetworkPolicy {
-        mode: plan.network(),
-        allow_hosts: settings.allow_hosts.clone().unwrap_or_default(),
-        registries: Vec::new(),
-        required: settings.network.is_some(),
-    };
-    if plan.invocation.registry.is_some() && network.mode == Network::None && !network.required {
-        network.mode = Network::Allowlist;
-    }
-
-    let home = quarters.home.path();
-    let mut variables = environment::inherited(caller, network.mode != Network::None);
-    let folders = [("HOME", home), ("TMPDIR", quarters.temp.path()), ("PWD", &workspace.directory)];
-    let managers = installation.toolchains.iter().filter_map(|each| Some((each.variable?, each.name.as_path())));
-    variables.extend(folders.into_iter().chain(managers).map(|(name, path)| (name.to_owned(), path.into())));
-    if installation.user_packages {
-        variables.insert("PYTHONUSERBASE".into(), caller.home.join(".local").into());
-    }
-    let home_files = plan.preset.iter().flat_map(|preset| &preset.home_files);
-    variables.extend(home_files.map(|(name, file)| (name.clone(), home.join(file).into())));
-    let frozen = plan.preset.filter(|_| plan.invocation.registry.is_none() || network.mode != Network::All);
-    variables
-        .extend(frozen.iter().flat_map(|preset| &preset.frozen_env).map(|(name, value)| (name.clone(), value.into())));
-    if ["uv", "uvx"].contains(&file_name(plan.invocation.program())) {
-        settle_uv(plan, workspace, &mut variables);
-    }
-
-    let configured = environment::configured(settings, caller)?;
-    if let Some(source) = plan.invocation.registry {
-        variables.extend(registry::variables(source, caller));
-        if source == Registry::Npm && plan.invocation.source.is_some() {
-            // Else npm links to the folder, and fails to change the mode of the program in it.
-            variables.insert("npm_config_install_links".into(), "true".into());
-            // It never refreshes the copy that it makes instead.
-            variables.insert("npm_config_cache".into(), quarters.temp.path().join("npm").into());
-        }
-        let mut files: Vec<_> = registry::files(source).iter().map(|file| caller.absolute(file)).collect();
-        let mut naming = variables.clone();
-        if plan.authority != Authority::Owner && network.required {
-            // The caller's own choice of registry would add a host to the administrator's list.
-            naming.clear();
-            files.retain(|file| !file.starts_with(&caller.home));
-            naming.extend(configured.clone().into_iter().filter(|(name, _)| settings.set_env.contains_key(name)));
-        } else {
-            naming.extend(configured.clone());
-        }
-        network.registries = registry::hosts(source, &naming, &files);
-        if network.mode == Network::None {
-            let (name, value) = registry::offline(source);
-            variables.insert(name.into(), value.into());
-        }
-    }
-    variables.extend(configured);
-    Ok((variables, network))
-}
-
-/// uv looks for its interpreters in `HOME`, and rewrites a project's environment before it runs it.
-fn settle_uv(plan: &Plan, workspace: &Workspace, variables: &mut Environment) {
-    let pythons =
-        children(&plan.caller.home.join(UV_PYTHONS)).map(|python| python.join("bin")).filter(|bin| bin.is_dir());
-    if let Ok(path) = env::join_paths(plan.caller.search_path().chain(pythons)) {
-        variables.insert("PATH".into(), path);
-    }
-    let project = plan.invocation.project.as_ref().map(|project| settled(&plan.caller.absolute(project)));
-    let is_writable =
-        |project: &Path| workspace.roots.iter().any(|root| !root.read_only && project.starts_with(&root.path));
-    match project.filter(|project| !is_writable(project)) {
-        Some(project) if project.join(".venv").exists() => drop(variables.insert("UV_NO_SYNC".into(), "1".into())),
-        Some(project) if project.join("uv.lock").exists() => {
-            variables.insert("UV_PROJECT_ENVIRONMENT".into(), plan.home.join("environment").into());
-            variables.insert("UV_FROZEN".into(), "1".into());
-        }
-        _ => {}
-    }
 }
 
 #[cfg(test)]

@@ -6,14 +6,14 @@ use sha2::{Digest, Sha256};
 
 use super::flags::{self, Authority};
 use super::identity::{Identity, has_local_copy};
-use super::installation::{Bounds, Installation, children};
+use super::installation::{Bounds, Installation, children, leans_on_directory};
 use super::invocation::Invocation;
 use super::roots::{RootPolicy, Roots, place};
 use super::warning::Warning;
 use super::{Caller, Request, environment};
 use crate::config::{Config, Locations, Mode, Network, Preset, Server};
 use crate::control::launch::Launch;
-use crate::trail::settled;
+use crate::trail::{settled, within};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PlanError {
@@ -38,6 +38,8 @@ pub struct Plan {
     pub root_policy: RootPolicy,
     /// The roots with which the server starts.
     pub roots: Roots,
+    /// The writable roots that it had before the current ones.
+    pub former_roots: Vec<PathBuf>,
     /// The server's private home.
     pub home: PathBuf,
     /// mcpmoat's own folders.
@@ -48,19 +50,23 @@ pub struct Plan {
 impl Plan {
     pub fn new(config: &Config, locations: &Locations, mut request: Request) -> Result<Self, PlanError> {
         request.command = command_of(config, locations.mode, &request)?;
-        let invocation = Invocation::of(&request.command);
+        let invocation = Invocation::read(&request.command, &|word| request.caller.absolute(word).is_dir());
         let mut lost = None;
         if let Some(claimed) = Identity::claimed(&invocation, &request.caller) {
-            let plan = Self::of(config, locations, &request, &invocation, &claimed);
-            let writable = plan.writable(&plan.roots);
-            if !plan.installation(&plan.roots).writable && !has_local_copy(&invocation, &plan.caller, &writable) {
-                return Ok(plan);
+            let preset = claimed.preset.map(|(name, _)| name);
+            lost = preset.map(Warning::UnprovenPreset);
+            if invocation.plain {
+                let plan = Self::of(config, locations, &request, &invocation, &claimed);
+                let writable = plan.writable(&plan.roots);
+                if !plan.installation(&plan.roots).writable && !has_local_copy(&invocation, &plan.caller, &writable) {
+                    return Ok(plan);
+                }
+                lost = preset.map(Warning::LostPreset);
             }
-            lost = claimed.preset;
         }
         let identity = Identity::by_location(&invocation, &request.caller);
         let mut plan = Self::of(config, locations, &request, &invocation, &identity);
-        plan.warnings.extend(lost.map(|(preset, _)| Warning::LostPreset(preset)));
+        plan.warnings.extend(lost);
         Ok(plan)
     }
 
@@ -86,8 +92,7 @@ impl Plan {
         };
         let preset = identity.preset.map(|(_, preset)| preset);
         let mut settings = config.server(&name, preset);
-        let operator = config.server(&name, None);
-        settings.network = operator.network.or(operator.allow_hosts.map(|_| Network::Allowlist));
+        settings.network = config.network(&name);
 
         let mut caller = request.caller.clone();
         let homes = locations.server_homes(&caller.home);
@@ -115,8 +120,27 @@ impl Plan {
             follows_client_roots: root_policy.fixed.is_none(),
         };
         let roots = root_policy.choose(&caller, &[], &mut warnings);
-        let invocation = invocation.clone();
-        Self { launch, invocation, preset, settings, authority, caller, root_policy, roots, home, private, warnings }
+        let mut invocation = invocation.clone();
+        // A restart on other roots must run the same code. So must a start beside them, if it names a script.
+        if leans_on_directory(&invocation, &caller)
+            && (invocation.script.is_some() || within(&caller.directory, &roots.paths()))
+        {
+            invocation.project = Some(".".into());
+        }
+        Self {
+            launch,
+            invocation,
+            preset,
+            settings,
+            authority,
+            caller,
+            root_policy,
+            roots,
+            former_roots: Vec::new(),
+            home,
+            private,
+            warnings,
+        }
     }
 
     /// What the config or a flag asks for, else the preset.
@@ -130,10 +154,22 @@ impl Plan {
         roots.writable().into_iter().chain(granted).chain([self.home.clone()]).collect()
     }
 
+    /// All that the server could have changed by now. What it left in a former root is still its work.
+    pub fn tainted(&self, roots: &Roots) -> Vec<PathBuf> {
+        [self.writable(roots), self.former_roots.clone()].concat()
+    }
+
+    pub fn leave(&mut self, roots: &Roots) {
+        self.former_roots.extend(roots.writable());
+        self.former_roots.sort();
+        self.former_roots.dedup();
+    }
+
     pub fn installation(&self, roots: &Roots) -> Installation {
         let landmarks: Vec<_> =
             roots.paths().into_iter().chain(self.private.iter().map(|path| settled(path))).collect();
-        let bounds = Bounds { caller: &self.caller, writable: &self.writable(roots), landmarks: &landmarks };
+        let (writable, tainted) = (self.writable(roots), self.tainted(roots));
+        let bounds = Bounds { caller: &self.caller, writable: &writable, tainted: &tainted, landmarks: &landmarks };
         Installation::of(&self.launch.command, &self.invocation, &bounds)
     }
 }

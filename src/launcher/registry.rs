@@ -9,6 +9,8 @@ use super::Caller;
 use super::environment::Environment;
 use crate::config::{HostPattern, Registry};
 
+const MACHINES_NPMRC: &str = "/etc/npmrc";
+const PUBLIC_NPM: &str = "https://registry.npmjs.org";
 /// The keys of `~/.npmrc` that say where to download from. The file also holds tokens, which stay behind.
 const NPM_KEYS: [&str; 6] = ["registry", "proxy", "https-proxy", "noproxy", "cafile", "strict-ssl"];
 const PYPI_VARIABLES: [&str; 13] = [
@@ -30,7 +32,7 @@ const PYPI_VARIABLES: [&str; 13] = [
 /// The fetchers' own settings, which they may read. `~` is the caller's home.
 pub fn files(registry: Registry) -> &'static [&'static str] {
     match registry {
-        Registry::Npm => &["/etc/npmrc"],
+        Registry::Npm => &[MACHINES_NPMRC],
         Registry::Pypi => {
             &["/etc/pip.conf", "/etc/uv/uv.toml", "~/.config/uv/uv.toml", "~/.config/pip/pip.conf", "~/.pip/pip.conf"]
         }
@@ -61,6 +63,12 @@ pub fn variables(registry: Registry, caller: &Caller) -> Environment {
     variables
 }
 
+/// The registry of a caller who has chosen none.
+pub fn npm_default() -> String {
+    let npmrc = read(MACHINES_NPMRC.into());
+    settings(&npmrc).filter(|(key, _)| *key == "registry").last().map_or(PUBLIC_NPM, |(_, url)| url).to_owned()
+}
+
 /// Without a network, both would try for minutes before they turn to their cache.
 pub fn offline(registry: Registry) -> (&'static str, &'static str) {
     match registry {
@@ -72,7 +80,7 @@ pub fn offline(registry: Registry) -> (&'static str, &'static str) {
 /// The public registry, and any that `variables` or the settings in `files` name.
 pub fn hosts(registry: Registry, variables: &Environment, files: &[PathBuf]) -> Vec<HostPattern> {
     let public: &[&str] = match registry {
-        Registry::Npm => &["https://registry.npmjs.org", "https://registry.yarnpkg.com"],
+        Registry::Npm => &[PUBLIC_NPM, "https://registry.yarnpkg.com"],
         Registry::Pypi => &["https://pypi.org", "https://files.pythonhosted.org"],
     };
     let names_registry = |key: &str| {

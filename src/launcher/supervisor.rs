@@ -197,6 +197,7 @@ impl Supervisor {
         let Some(server) = self.server.take() else { return };
         let ending = server.finish(&self.plan.launch.server);
         if std::mem::take(&mut self.restarting) {
+            self.plan.leave(&self.roots);
             self.roots = self.planned.take().unwrap_or_else(|| self.roots.clone());
             self.start();
         } else {

@@ -13,6 +13,8 @@ pub enum Warning {
     NoWorkspace,
     #[error("the preset `{0}` is not applied: this copy of the server lies where it can be changed")]
     LostPreset(&'static str),
+    #[error("the preset `{0}` is not applied: a wrapper or an option in the command could run other code in its name")]
+    UnprovenPreset(&'static str),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

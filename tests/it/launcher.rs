@@ -324,3 +324,17 @@ fn a_config_in_another_xdg_folder_is_pointed_out() {
         .output();
     assert!(stderr_of(&output.unwrap()).contains("outside/mcpmoat/config.toml is not read"));
 }
+
+#[test]
+fn a_module_in_the_working_directory_outlasts_the_clients_other_roots() {
+    for config in ["", "defaults.namespaces = false"] {
+        let scratch = Scratch::new(config);
+        let [python, script, folder] = scratch.scripted("local").words();
+        fs::copy(script, scratch.root.join("local_server.py")).unwrap();
+        let mut run = scratch.command();
+        run.args(["run", "--write", &folder, "--", &python, "-m", "local_server", &folder]);
+        let mut client = Client::start(run, Era::Legacy).with_roots(&[&scratch.outside]).initialized();
+        assert_eq!(text_of(&peek(&mut client, &scratch.outside.join("private.txt"))), "outside");
+        assert!(is_refusal(&client.call("read_file", json!({ "path": "notes.txt" }))));
+    }
+}

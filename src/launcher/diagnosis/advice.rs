@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::denials::Denials;
 use super::trace::Attempt;
 use crate::config::Network;
+use crate::launcher::git::is_repository;
 use crate::launcher::invocation::split_option;
 use crate::launcher::layout::Layout;
 use crate::launcher::plan::Plan;
@@ -113,7 +114,7 @@ impl Denials<'_> {
                 (other_key, other) != (key, path)
                     && path.starts_with(other)
                     && (other_key == key || *other_key == Key::Write)
-                    && self.caution(*other_key, other).is_none_or(|_| other.ends_with(".git"))
+                    && self.caution(*other_key, other).is_none_or(|_| is_repository(other))
             };
             !all.iter().any(covers)
         });
@@ -141,7 +142,7 @@ impl Denials<'_> {
             _ if home.starts_with(path) || path.parent() == Some(Path::new("/")) => {
                 "opens far more than one server needs"
             }
-            Key::Write if path.ends_with(".git") => {
+            Key::Write if is_repository(path) => {
                 "the workspace's `.git` file names it: check that it is this worktree's repository"
             }
             Key::Write
@@ -206,5 +207,18 @@ mod tests {
             (Key::Write, "$/logs", false),
         ];
         assert_eq!(advice, expected.map(|(key, value, caution)| (key, value.to_owned(), caution)));
+    }
+
+    #[test]
+    fn a_worktree_or_a_submodule_needs_its_whole_repository() {
+        for (repository, opened) in
+            [("main/.git", "worktrees/a"), ("bare.git", "worktrees/a"), ("top/.git/modules/a", "")]
+        {
+            let scene = Scene::new();
+            let head = format!("{repository}/{opened}/HEAD");
+            scene.file(&head, "").file(&format!("{repository}/HEAD"), "").folder(&format!("{repository}/objects"));
+            let advice = advise(&scene, |_| vec![Attempt::Read(scene.path(&head))]);
+            assert_eq!(advice, [(Key::Write, format!("$/{repository}"), true)]);
+        }
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Key;
 use super::trace::Attempt;
+use crate::launcher::git::is_repository;
 use crate::launcher::layout::Layout;
 use crate::launcher::plan::Plan;
 use crate::sandbox::{Access, Grant, system_grants};
@@ -92,10 +93,10 @@ impl<'a> Denials<'a> {
         if let Ok(relative) = path.strip_prefix(&self.plan.home) {
             return self.in_real_home(relative).filter(|_| key == Key::Read && !path.exists()).map(|real| (key, real));
         }
-        if let Some(repository) = path.ancestors().find(|folder| folder.ends_with(".git") && *folder != path)
-            && repository.is_dir()
+        // Only a `.git` file leads git there. Other repositories it merely looks for.
+        if path.iter().any(|name| name == "worktrees" || name == "modules")
+            && let Some(repository) = path.ancestors().find(|folder| is_repository(folder))
             && !self.granted(repository, Access::Write)
-            && path.iter().any(|name| name == "worktrees")
         {
             return Some((Key::Write, repository.to_owned()));
         }

@@ -4,7 +4,7 @@ use super::*;
 fn find(scene: &Scene, command: &str) -> Installation {
     let command = shell_words::split(&scene.text(command)).unwrap();
     let roots = [scene.path("work")];
-    let bounds = Bounds { caller: &scene.caller(), writable: &roots, landmarks: &roots };
+    let bounds = Bounds { caller: &scene.caller(), writable: &roots, tainted: &roots, landmarks: &roots };
     Installation::of(&command, &Invocation::of(&command), &bounds)
 }
 
@@ -103,4 +103,15 @@ fn a_fetcher_brings_a_package_that_is_named_by_its_folder() {
     assert_eq!(granted(&scene, "npm --prefix $/home/js start"), ["home/js"]);
     assert_eq!(granted(&scene, "uvx --from $/home/py weather"), ["home/py"]);
     assert!(granted(&scene, "npx -y files $/home/js").is_empty());
+}
+
+#[test]
+fn a_shell_brings_the_folder_that_it_enters_and_what_it_activates() {
+    let scene = Scene::new();
+    scene.file("home/env/bin/activate", "").file("home/env/pyvenv.cfg", "").file("home/tool/server", "");
+    scene.file("home/.nvm/nvm.sh", "").file("home/keys/all.env", "");
+    assert_eq!(granted(&scene, "sh -c '. ~/env/bin/activate && python -m tool'"), ["home/env"]);
+    assert_eq!(granted(&scene, "sh -c '. ~/keys/all.env; . ~/.nvm/nvm.sh; npx tool'"), ["home/.nvm"]);
+    assert_eq!(granted(&scene, "sh -c 'cd ~/tool && ./server'"), ["home/tool"]);
+    assert!(granted(&scene, "sh -c 'cd ~ && ./server'").is_empty());
 }

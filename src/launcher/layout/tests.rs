@@ -4,6 +4,7 @@ use std::fs;
 use super::super::scene::Scene;
 use super::super::{Flags, Request};
 use super::*;
+use crate::config::Network;
 
 fn lay_out(scene: &Scene, config: &str, mut request: Request) -> Layout {
     scene.file("home/.local/bin/npx", "").file("home/.local/bin/uvx", "").file("home/.local/bin/server", "");
@@ -40,6 +41,8 @@ fn a_fetcher_keeps_its_registry_unless_the_operator_cuts_it_off() {
     let network = |config, command| lay_out(&scene, config, scene.request(command, Flags::default()));
     let preset = network("", "uvx mcp-server-time").spec.network;
     assert_eq!((preset.mode, preset.required, preset.allow_hosts.len()), (Network::Allowlist, false, 0));
+    assert!(variable(&network("", "npx -y @modelcontextprotocol/server-memory"), "npm_config_registry").is_some());
+    assert!(variable(&network("", "npx -y tickets"), "npm_config_registry").is_none());
     assert!(preset.registries.contains(&"pypi.org:443".parse().unwrap()));
 
     let cut_off = network("defaults.network = 'none'", "npx -y tickets");
@@ -108,4 +111,63 @@ fn an_argument_outside_the_roots_gets_a_warning() {
     let layout = lay_out(&scene, "", scene.request("server $/work --in=$/data /absent /usr/lib", Flags::default()));
     assert_eq!(layout.warnings.len(), 1);
     assert!(layout.warnings[0].ends_with(&scene.text("add --root $/data")));
+}
+
+/// The layout after the client has moved the server from `work` to `data`.
+fn moved(scene: &Scene, config: &str, command: &str) -> Layout {
+    scene.folder("data");
+    for program in ["npm", "uv", "python3", "sh"] {
+        scene.file(&format!("home/.local/bin/{program}"), "");
+    }
+    let mut plan = scene.plan(config, scene.request(command, Flags::default())).unwrap();
+    plan.leave(&plan.roots.clone());
+    let roots = plan.root_policy.choose(&plan.caller, &[scene.text("$/data")], &mut Vec::new());
+    Layout::new(&plan, &roots, &Quarters::make(&plan).unwrap()).unwrap()
+}
+
+#[test]
+fn a_server_whose_code_is_in_the_working_directory_stays_there() {
+    let scene = Scene::new();
+    scene.file("work/pyproject.toml", "").file("work/my_notes/server.py", "").folder("work/.venv");
+    for command in ["npm start", "uv run notes", "python3 -m my_notes.server", "sh -c 'python3 my_notes/server.py'"] {
+        let layout = moved(&scene, "defaults.hide = ['.env']", command);
+        assert_eq!(layout.spec.directory, scene.path("work"), "{command}");
+        assert!(grants(&layout, &scene.path("work")) && layout.spec.hidden.contains(&scene.path("work/.env")));
+    }
+    assert_eq!(variable(&moved(&scene, "", "uv run notes"), "UV_NO_SYNC"), Some("1"));
+
+    let fixed = "defaults.roots = ['$/data']";
+    assert_eq!(moved(&scene, fixed, "uv --directory ../work run notes").spec.directory, scene.path("work"));
+    for (config, command) in [("", "python3 -m other"), (fixed, "python3 -m my_notes.server"), (fixed, "npm start")] {
+        let layout = moved(&scene, config, command);
+        assert!(layout.spec.directory == scene.path("data") && !grants(&layout, &scene.path("work")), "{command}");
+    }
+}
+
+#[test]
+fn what_a_server_left_in_a_former_root_steers_no_grant() {
+    let scene = Scene::new();
+    scene
+        .file("work/.venv/bin/python", "")
+        .file("work/.venv/pyvenv.cfg", "")
+        .file("work/.venv/lib/python3.12/site-packages/a.pth", "$/home/private\n$/work/src\n")
+        .folder("work/src")
+        .folder("home/private")
+        .link("work/shared", "../home/private");
+    let layout = moved(&scene, "defaults.read = ['shared']", ".venv/bin/python -m notes");
+    assert!(grants(&layout, &scene.path("work/.venv")) && grants(&layout, &scene.path("work/src")));
+    assert!(!grants(&layout, &scene.path("home/private")));
+}
+
+#[test]
+fn a_grant_that_the_servers_own_file_stands_in_for_gets_a_warning() {
+    let scene = Scene::new();
+    scene.folder("home/.tickets");
+    let start = |config| lay_out(&scene, config, scene.request("server", Flags::default()));
+    let own = Path::new(variable(&start(""), "HOME").unwrap()).join(".tickets");
+    let warnings = || start("defaults.read = ['~/.tickets']").warnings;
+    fs::create_dir(&own).unwrap();
+    assert!(warnings()[0].ends_with(&format!("remove {}", own.display())));
+    fs::remove_dir(&own).unwrap();
+    assert_eq!([warnings(), warnings()].concat(), [""; 0]);
 }

@@ -19,10 +19,19 @@ fn a_preset_is_found_however_its_server_is_launched() {
     scene
         .file(&format!("home/tools/{FILESYSTEM}"), "#!/usr/bin/env node\n")
         .link("home/.local/bin/files", &format!("$/home/tools/{FILESYSTEM}"))
-        .file("home/env/bin/mcp-server-git", "#!/usr/bin/python3\n");
+        .file("home/env/bin/mcp-server-git", "#!/usr/bin/python3\n")
+        .file("home/tools/node_modules/.bin/from-pnpm", "")
+        .folder("home/next.js");
+    let shim = format!(
+        "#!/bin/sh\nbasedir=$(dirname \"$0\")\nif x; then\n  exec node  \"$basedir/../../{FILESYSTEM}\" \"$@\"\nfi\n"
+    );
+    std::fs::write(scene.path("home/tools/node_modules/.bin/from-pnpm"), shim).unwrap();
     for (command, preset) in [
         ("npx -y @modelcontextprotocol/server-filesystem@latest .", "filesystem"),
         ("files .", "filesystem"),
+        ("files ~/next.js", "filesystem"),
+        ("npx -y @modelcontextprotocol/server-filesystem $/home/next.js", "filesystem"),
+        ("~/tools/node_modules/.bin/from-pnpm .", "filesystem"),
         (&format!("node $/home/tools/{FILESYSTEM} ."), "filesystem"),
         ("uvx mcp-server-git", "git"),
         ("~/env/bin/mcp-server-git", "git"),
@@ -66,6 +75,8 @@ fn other_servers_are_named_for_their_package_or_script() {
         ("npx -y @acme/tickets@2", "tickets"),
         ("node $/home/weather/build/index.js", "weather"),
         ("python3 notes.py", "notes"),
+        ("uv --directory ~/weather run serve", "weather"),
+        ("npm --prefix ../home/weather start", "weather"),
         ("/opt/acme/gateway --stdio", "gateway"),
     ] {
         assert_eq!(identify(&scene, command), (name.into(), None));
@@ -81,6 +92,10 @@ fn each_server_has_a_home_of_its_own_that_outlasts_versions() {
     assert_ne!(home("x", "npx tickets"), home("x", "uvx tickets"));
     assert_ne!(home("x", "npx tickets"), home("y", "npx tickets"));
     assert_ne!(home("x", "python $/home/a/notes.py"), home("x", "python $/home/b/notes.py"));
+    scene
+        .file("home/lib/node_modules/npm/cli.js", "")
+        .link("home/.local/bin/npm", "$/home/lib/node_modules/npm/cli.js");
+    assert_ne!(home("x", "npm --prefix ~/a start"), home("x", "npm --prefix ~/b start"));
     assert_eq!(home("../..", "npx tickets").parent(), Some(&*scene.path("home/.local/share/mcpmoat/homes")));
 }
 
@@ -183,4 +198,21 @@ fn usage_statistics_can_be_turned_off_in_three_ways() {
     assert!(
         !counts("CI", "true", false) && !counts("MCPMOAT_NO_USAGE_STATISTICS", "1", false) && !counts("A", "", true)
     );
+}
+
+#[test]
+fn a_preset_that_a_command_forfeits_is_pointed_out() {
+    let scene = Scene::new();
+    for command in ["env A=1 uvx mcp-server-git", "uvx --index https://example.test mcp-server-git"] {
+        let plan = scene.plan("", scene.request(command, Flags::default())).unwrap();
+        assert_eq!((plan.launch.preset, plan.warnings), (None, vec![Warning::UnprovenPreset("git")]));
+    }
+}
+
+#[test]
+fn an_entrys_hosts_hold_over_the_default_network() {
+    let scene = Scene::new();
+    let config = "defaults.network = 'all'\nservers.db.allow_hosts = ['db.example.test']";
+    let network = |name| scene.plan(config, named(&scene, name, "x", Flags::default())).unwrap().network();
+    assert_eq!((network("db"), network("other")), (Network::Allowlist, Network::All));
 }
