@@ -84,7 +84,7 @@ impl Keeper {
             wal: File::open(&wal).map_err(AuditError::at(&wal))?,
             inode: fs::metadata(path).map_err(AuditError::at(path))?.ino(),
             journal: Journal::after(checkpoint),
-            retention: Retention::new(shared.with_writer(|writer| Ok(writer.key.clone()))?),
+            retention: Retention::default(),
             sealed: None,
             connection,
             shared,

@@ -215,6 +215,10 @@ impl Keyring {
         self.keys.last().map(|newest| (self.keys.len() - 1, newest.from))
     }
 
+    pub fn first_records(&self) -> Vec<i64> {
+        self.keys.iter().map(|generation| generation.from).collect()
+    }
+
     pub fn number_for(&self, seq: i64) -> Option<usize> {
         self.keys.iter().rposition(|generation| generation.from <= seq)
     }

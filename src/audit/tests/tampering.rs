@@ -81,6 +81,55 @@ fn a_backdated_record_is_not_pruned_unnoticed() {
 }
 
 #[test]
+fn a_record_is_not_pruned_on_its_own_word_while_its_key_is_withheld() {
+    let original = Site::with_calls(5);
+    original.open().rotate_key().unwrap();
+    original.write(0..2);
+    let keys = fs::read_to_string(&original.files.keys).unwrap();
+    for (genuine, withheld) in [(r#""from": 1,"#, r#""from": 6,"#), (r#""secret": ""#, r#""secret": "not hex"#)] {
+        let mut site = original.copy();
+        site.sql("UPDATE records SET time = 0 WHERE seq <= 5");
+        fs::write(&site.files.keys, keys.replacen(genuine, withheld, 1)).unwrap();
+        site.write(0..1);
+        let restored = site.copy();
+        fs::write(&restored.files.keys, &keys).unwrap();
+        assert_eq!(restored.verify().seq, Some(1), "{withheld}");
+
+        // A key that is lost for good keeps its records only until the next key's have expired.
+        site.settings.max_age = Period(std::time::Duration::ZERO);
+        let log = site.open();
+        while !site.of_kind("key").is_empty() {
+            round(&log);
+        }
+        log.close();
+        assert!(site.verified().0 > 6, "{withheld}");
+    }
+}
+
+#[test]
+fn a_plain_key_proves_no_record_old_once_keys_are_kept_elsewhere() {
+    let mut site = Site::with_calls(5);
+    fs::write(site.directory.path().join("audit-key"), "a".repeat(32)).unwrap();
+    site.custody.credentials = Some(site.directory.path().to_owned());
+    site.open().close();
+    let keys = fs::read_to_string(&site.files.keys).unwrap();
+    fs::write(&site.files.keys, keys.replacen(r#""from": 1,"#, r#""from": 3,"#, 1)).unwrap();
+    site.settings.max_age = Period(std::time::Duration::ZERO);
+    round(&site.open());
+    assert_eq!(site.of_kind("call").len(), 5);
+}
+
+#[test]
+fn pruning_comes_to_rest_under_any_size_limit() {
+    let mut site = Site::with_calls(1000);
+    site.settings.max_size = Size(0);
+    let log = site.open();
+    assert!((0..100).any(|_| !lock(&log.keeper).round(true).unwrap()));
+    log.close();
+    assert!(site.verified().0 > 1 && !site.of_kind("call").is_empty());
+}
+
+#[test]
 fn a_pruned_log_verifies_and_still_shows_a_deletion() {
     let mut site = Site::with_calls(3000);
     site.open().rotate_key().unwrap();
