@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
 
 /// Makes an empty file for SQLite to fill. One that exists is not opened: closing it would drop SQLite's locks.
 pub fn create_private(path: &Path) -> io::Result<()> {
@@ -42,4 +42,14 @@ pub fn suffixed(path: &Path, suffix: &str) -> PathBuf {
 pub fn used_bytes(database: &Connection) -> rusqlite::Result<u64> {
     let pragma = |name: &str| database.pragma_query_value(None, name, |row| row.get::<_, u32>(0)).map(u64::from);
     Ok(pragma("page_count")?.saturating_sub(pragma("freelist_count")?) * pragma("page_size")?)
+}
+
+/// Whether the fault lies in what a database holds, rather than in the disk or the moment.
+pub fn is_damage(error: &rusqlite::Error) -> bool {
+    use rusqlite::Error::{FromSqlConversionFailure, IntegralValueOutOfRange, InvalidColumnType, SqliteFailure};
+    match error {
+        SqliteFailure(cause, _) => matches!(cause.code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase),
+        FromSqlConversionFailure(..) | IntegralValueOutOfRange(..) | InvalidColumnType(..) => true,
+        _ => false,
+    }
 }

@@ -89,19 +89,13 @@ impl AuditError {
 
 impl From<rusqlite::Error> for AuditError {
     fn from(error: rusqlite::Error) -> Self {
-        use rusqlite::Error::{FromSqlConversionFailure, IntegralValueOutOfRange, InvalidColumnType, SqliteFailure};
         match &error {
-            SqliteFailure(cause, _)
+            rusqlite::Error::SqliteFailure(cause, _)
                 if cause.code == ErrorCode::DiskFull || cause.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE =>
             {
                 Self::DiskFull
             }
-            SqliteFailure(cause, _) if matches!(cause.code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
-                Self::Damaged(error.to_string())
-            }
-            FromSqlConversionFailure(..) | IntegralValueOutOfRange(..) | InvalidColumnType(..) => {
-                Self::Damaged(error.to_string())
-            }
+            _ if crate::files::is_damage(&error) => Self::Damaged(error.to_string()),
             _ => Self::Database(error),
         }
     }

@@ -47,7 +47,8 @@ fn ask(settings: &Vault, operation: &str, name: &str, request: &Value) -> Result
     let reply: Reply = serde_json::from_slice(&Zeroizing::new(response.body)).unwrap_or_default();
     let Some(data) = reply.data.filter(|_| response.status == 200) else {
         let errors = reply.errors.iter().flat_map(|error| error.split_whitespace()).collect::<Vec<_>>().join(" ");
-        return Err(failure(format!("HTTP {} {errors}", response.status).trim_end()));
+        let hint = if response.status == 403 { "(has the token expired?)" } else { "" };
+        return Err(failure(format!("HTTP {} {errors} {hint}", response.status).trim_end()));
     };
     let secret =
         BASE64_STANDARD.decode(data.plaintext.expose_secret()).map_err(|_| failure("the key is not base64"))?;

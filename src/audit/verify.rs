@@ -1,7 +1,7 @@
 //! Checks a database or an export: every tag, both ends of the chain, and the index.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use rusqlite::{Connection, OpenFlags};
@@ -14,6 +14,9 @@ use super::keys::{Custody, Key, KeySource, Keyring};
 use super::record::{self, Link, Tag};
 use super::seal::{Seal, Side};
 use super::{AuditError, Files, check_version, store};
+
+/// More than any record has, so a line that is cut here is none.
+const LONGEST_LINE: u64 = 32 << 20;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Verification {
@@ -109,21 +112,26 @@ pub fn verify_export(path: &Path, keys: &Path, custody: &Custody) -> Result<Veri
 }
 
 fn check_export(path: &Path, chain: &mut Chain<'_>) -> Result<(), Stop> {
-    let file = File::open(path).map_err(AuditError::at(path))?;
-    let mut begun = false;
-    for (line, number) in BufReader::new(file).lines().zip(1_u64..) {
-        let line = line.map_err(AuditError::at(path))?;
-        let line = line.trim_start_matches('\u{feff}').trim_ascii();
+    let mut file = BufReader::new(File::open(path).map_err(AuditError::at(path))?);
+    let (mut bytes, mut begun) = (Vec::new(), false);
+    for number in 1_u64.. {
+        bytes.clear();
+        if file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes).map_err(AuditError::at(path))? == 0 {
+            break;
+        }
+        let line = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
         if line.is_empty() {
             continue;
         }
         if begun {
-            let (text, tag) = record::split_tag(line)
+            let (text, tag) = str::from_utf8(line)
+                .ok()
+                .and_then(record::split_tag)
                 .ok_or_else(|| Stop::Finding(Some(chain.head.seq + 1), format!("line {number} is not a record")))?;
             chain.extend(text.as_bytes(), &tag)?;
         } else {
-            check_version(path, line.as_bytes())?;
-            let Ok(Header { start, end, .. }) = serde_json::from_str(line) else { break };
+            check_version(path, line)?;
+            let Ok(Header { start, end, .. }) = serde_json::from_slice(line) else { break };
             chain.begin(start, end)?;
             begun = true;
         }
@@ -131,7 +139,10 @@ fn check_export(path: &Path, chain: &mut Chain<'_>) -> Result<(), Stop> {
     if begun {
         chain.end()
     } else {
-        Err(Stop::Finding(None, "the file does not begin as the output of `mcpmoat log export` does".into()))
+        Err(Stop::Finding(
+            None,
+            "the file begins neither as a database nor as the output of `mcpmoat log export` in UTF-8".into(),
+        ))
     }
 }
 

@@ -137,26 +137,27 @@ impl Courier {
     fn save(&self) {
         let File::Ours(saved) = &mut *lock(&self.file) else { return };
         let batch = lock(&self.queue).undelivered();
-        let write = || -> io::Result<()> {
-            let json = if batch.incidents() == 0 {
-                Vec::new()
-            } else {
-                serde_json::to_vec(&Saved { version: VERSION, batch })?
-            };
-            if json != *saved {
-                if json.is_empty() {
-                    fs::remove_file(&self.path)?
-                } else {
-                    files::replace(&self.path, &json)?
-                }
-                *saved = json;
-            }
-            Ok(())
-        };
-        if let Err(error) = write() {
+        if let Err(error) = store(&self.path, batch, saved) {
             tracing::warn!("waiting alerts were not saved: {}: {error}", self.path.display());
         }
     }
+}
+
+/// `saved` is what the file holds. With nothing waiting there is no file.
+fn store(path: &Path, batch: Batch, saved: &mut Vec<u8>) -> io::Result<()> {
+    if batch.incidents() == 0 {
+        if !saved.is_empty() && path.try_exists()? {
+            fs::remove_file(path)?;
+        }
+        saved.clear();
+        return Ok(());
+    }
+    let json = serde_json::to_vec(&Saved { version: VERSION, batch })?;
+    if json != *saved {
+        files::replace(path, &json)?;
+        *saved = json;
+    }
+    Ok(())
 }
 
 fn load(path: &Path) -> io::Result<(Batch, Vec<u8>)> {
@@ -166,5 +167,21 @@ fn load(path: &Path) -> io::Result<(Batch, Vec<u8>)> {
         version => Err(io::Error::other(format!(
             "it has format {version}, and this version of mcpmoat knows only format {VERSION}"
         ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_was_deleted_meanwhile_is_no_failure() {
+        let state = tempfile::tempdir().unwrap();
+        let (path, mut saved) = (state.path().join("alerts.json"), Vec::new());
+        store(&path, Batch { omitted: 3, ..Batch::default() }, &mut saved).unwrap();
+        assert_eq!(load(&path).unwrap().0.incidents(), 3);
+        fs::remove_file(&path).unwrap();
+        store(&path, Batch::default(), &mut saved).unwrap();
+        assert!(saved.is_empty());
     }
 }

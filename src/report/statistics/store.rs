@@ -22,9 +22,21 @@ pub enum StatisticsError {
     #[error("statistics.db: {0}")]
     File(#[from] io::Error),
     #[error("statistics.db: {0}")]
-    Database(#[from] rusqlite::Error),
+    Database(rusqlite::Error),
     #[error("statistics.db is damaged, and may be deleted")]
-    Damaged(#[from] serde_json::Error),
+    Damaged,
+}
+
+impl From<rusqlite::Error> for StatisticsError {
+    fn from(error: rusqlite::Error) -> Self {
+        if files::is_damage(&error) { Self::Damaged } else { Self::Database(error) }
+    }
+}
+
+impl From<serde_json::Error> for StatisticsError {
+    fn from(_: serde_json::Error) -> Self {
+        Self::Damaged
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -181,6 +193,14 @@ mod tests {
         }
         assert!(fs::metadata(&store.0).unwrap().len() <= 100_000);
         assert_eq!(calls(&store, &Selection { since: Some(start() + 35.hours()), ..Selection::default() }), 100);
+    }
+
+    #[test]
+    fn a_damaged_file_is_named_as_one_to_delete() {
+        let state = tempfile::tempdir().unwrap();
+        let store = Store::in_directory(state.path());
+        fs::write(&store.0, "not a database").unwrap();
+        assert!(matches!(store.read(&Selection::default()), Err(StatisticsError::Damaged)));
     }
 
     #[test]

@@ -121,6 +121,11 @@ fn an_export_verifies_elsewhere_as_it_is_saved_and_not_once_changed() {
     assert_eq!(check(&export.replace("one\"}", "won\"}"))["seq"], 2);
     assert_eq!(check(&export[..export.len() - 9])["seq"], lines.len() - 1);
     assert_eq!(check("")["ok"], false);
+    let mut garbled = export.clone().into_bytes();
+    garbled[export.find("one\"}").unwrap()] = 0xff;
+    fs::write(&file, garbled).unwrap();
+    assert_eq!(verify(&elsewhere, Some(&file))["seq"], 2);
+    assert_eq!(verify(&elsewhere, Some(Path::new("/dev/zero")))["ok"], false);
     assert!(!elsewhere.state().exists(), "no daemon was started");
 }
 

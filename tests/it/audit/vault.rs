@@ -67,7 +67,10 @@ fn transit_wraps_the_keys_and_no_call_waits_for_it() {
     ));
     fs::write(&token_file, "a-wrong-token").unwrap();
     let refusal = failure(&["daemon"]);
-    assert!(refusal.contains("Vault: HTTP 403") && !refusal.contains("a-wrong-token"), "{refusal}");
+    assert!(
+        refusal.contains("Vault: HTTP 403") && refusal.contains("expired") && !refusal.contains("a-wrong-token"),
+        "{refusal}"
+    );
 
     fs::write(&token_file, vault.narrow_token() + "\r\n").unwrap();
     echo(&scratch, &["under a data key"]);
