@@ -11,6 +11,9 @@ use nix::unistd::{AccessFlags, access};
 use super::document::{Document, DocumentError, Syntax};
 use super::places::ConfigFile;
 
+/// For each file. They hold its secrets, so they should not pile up.
+const MOST_BACKUPS: usize = 10;
+
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
     #[error(transparent)]
@@ -51,8 +54,8 @@ impl ConfigFile {
         draft.as_file().sync_all()?;
 
         let before = old.bytes();
-        let backup =
-            self.back_up(&before, backups).map_err(|source| FileError::Backup { folder: backups.into(), source })?;
+        let backup = back_up(&target, &before, backups)
+            .map_err(|source| FileError::Backup { folder: backups.into(), source })?;
         // Claude Code rewrites its file all the time, and takes no lock that others could share.
         if fs::read(&target)? != before {
             return Err(FileError::Contested);
@@ -61,18 +64,21 @@ impl ConfigFile {
         File::open(folder)?.sync_all()?;
         Ok(backup)
     }
+}
 
-    /// A copy beside the file would put its secrets where servers can read them and git may commit them.
-    fn back_up(&self, content: &[u8], backups: &Path) -> io::Result<PathBuf> {
-        DirBuilder::new().recursive(true).mode(0o700).create(backups)?;
-        let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().trim_matches('.').to_owned();
-        let mut backup = tempfile::Builder::new()
-            .prefix(&Timestamp::now().strftime("%Y%m%dT%H%M%SZ-").to_string())
-            .rand_bytes(4)
-            .suffix(&format!("-{}-{}", name(self.path.parent().unwrap_or(&self.path)), name(&self.path)))
-            .tempfile_in(backups)?;
-        backup.write_all(content)?;
-        backup.as_file().sync_all()?;
-        Ok(backup.keep()?.1)
-    }
+/// A copy beside the file would put its secrets where servers can read them and git may commit them. So each file
+/// has a folder under `backups`, at its own path.
+fn back_up(file: &Path, content: &[u8], backups: &Path) -> io::Result<PathBuf> {
+    let folder = backups.join(file.strip_prefix("/").unwrap_or(file));
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    let mut earlier = fs::read_dir(&folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    earlier.sort();
+
+    let time = Timestamp::now().strftime("%Y%m%dT%H%M%S%.6fZ-").to_string();
+    let mut backup = tempfile::Builder::new().prefix(&time).rand_bytes(4).tempfile_in(&folder)?;
+    backup.write_all(content)?;
+    backup.as_file().sync_all()?;
+    let (_, path) = backup.keep()?;
+    earlier.iter().rev().skip(MOST_BACKUPS - 1).try_for_each(fs::remove_file)?;
+    Ok(path)
 }

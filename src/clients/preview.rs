@@ -1,9 +1,11 @@
 //! Shows a change to a config without the secrets in it.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use diffy::DiffOptions;
-use regex::Regex;
+use regex::{Captures, Regex};
+use url::{Position, Url};
 
 use super::document::{Document, Edit, Kind, Node, quoted};
 use super::entry::URL_KEYS;
@@ -15,8 +17,9 @@ const HIDDEN: &str = "[REDACTED]";
 /// A telling name and its value, however plain that looks, unless it is an option, a path or a variable.
 static SECRET: LazyLock<Regex> = LazyLock::new(|| {
     let name = r"[[:word:]-]*(?i-u:auth|credentials?|key|pass(?:wd|word|phrase)?|pin|pwd|secret|token)";
-    Regex::new(&format!(r"({name}[= ])[^\s$/~-]\S*")).expect("the pattern is fixed")
+    Regex::new(&format!(r#"({name}(?:[= ]|"\s*:\s*"))[^\s$/~-]\S*"#)).expect("the pattern is fixed")
 });
+static WEB_ADDRESS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"https?://\S+").expect("the pattern is fixed"));
 
 /// The lines of a unified diff, without its header. It has no context, which would only show more secrets.
 pub fn diff(old: &Document, new: &Document) -> Vec<String> {
@@ -43,7 +46,7 @@ fn hide(node: &Node, name: Option<&str>, private: bool, edits: &mut Vec<Edit>) {
     match &node.kind {
         Kind::Text(_) | Kind::Other if private => edits.push((node.span.clone(), quoted(HIDDEN))),
         Kind::Text(text) => {
-            let masked = mask(text, name);
+            let masked = mask(&only_hosts(text), name);
             edits.extend((masked != *text).then(|| (node.span.clone(), quoted(&masked))));
         }
         Kind::List(items) => {
@@ -63,6 +66,15 @@ fn hide(node: &Node, name: Option<&str>, private: bool, edits: &mut Vec<Edit>) {
         }
         Kind::Other => {}
     }
+}
+
+/// A hosted server's address is often its credential, in a path that no detector can tell from any other.
+fn only_hosts(text: &str) -> Cow<'_, str> {
+    WEB_ADDRESS.replace_all(text, |found: &Captures<'_>| match Url::parse(&found[0]) {
+        Ok(url) if url.username().is_empty() && &url[Position::BeforePath..] == "/" => found[0].to_owned(),
+        Ok(url) => format!("{}/{HIDDEN}", url.origin().ascii_serialization()),
+        Err(_) => HIDDEN.to_owned(),
+    })
 }
 
 fn option_name(word: &str) -> Option<&str> {

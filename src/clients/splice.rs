@@ -52,6 +52,11 @@ impl Launch<'_> {
         Some((self.words.get(2..dashes)?, &self.words[dashes + 1..])).filter(|(_, command)| !command.is_empty())
     }
 
+    /// Of a wrapped entry: where `--monitor` is among its arguments.
+    pub fn monitor_flag(&self) -> Option<usize> {
+        self.words[1..].iter().take_while(|word| *word != "--").position(|word| word == MONITOR)
+    }
+
     pub fn wrap(&self, wrapper: &Wrapper<'_>) -> Change {
         let mut opening = vec!["run".to_owned()];
         opening.extend(wrapper.monitor.then(|| MONITOR.to_owned()));
@@ -88,23 +93,29 @@ impl Launch<'_> {
             edits.push((self.command.value.span.clone(), quoted(wrapper.binary)));
             words[0] = wrapper.binary.to_owned();
         }
-        if let Some((flags, _)) = self.parts() {
-            // From the item after `run` to the `--`.
-            let items = &self.arguments()[1..=flags.len() + 1];
-            words.splice(flags.len() + 2..flags.len() + 2, wrapper.flags.concat());
-            match flags.iter().position(|flag| flag == MONITOR) {
-                Some(index) if !wrapper.monitor => {
-                    edits.push((self.through_comma(&items[index..]), String::new()));
-                    words.remove(index + 2);
-                }
-                None if wrapper.monitor => {
-                    edits.push((at(items[0].span.start), format!("{}, ", quoted(MONITOR))));
-                    words.insert(2, MONITOR.to_owned());
-                }
-                _ => {}
+        let items = self.arguments();
+        match (self.monitor_flag(), items.get(1)) {
+            (Some(index), _) if !wrapper.monitor => {
+                let is_last = index + 1 == items.len();
+                let range = if is_last {
+                    items[index - 1].span.end..items[index].span.end
+                } else {
+                    self.through_comma(&items[index..])
+                };
+                edits.push((range, String::new()));
+                words.remove(index + 1);
             }
-            let dashes = items[flags.len()].span.start;
+            (None, Some(after_run)) if wrapper.monitor => {
+                edits.push((at(after_run.span.start), format!("{}, ", quoted(MONITOR))));
+                words.insert(2, MONITOR.to_owned());
+            }
+            _ => {}
+        }
+        if let Some((flags, command)) = self.parts() {
+            let dashes = items[flags.len() + 1].span.start;
             edits.extend(wrapper.flags.iter().map(|flag| (at(dashes), listed(flag) + &self.separator_before(dashes))));
+            let place = words.len() - command.len() - 1;
+            words.splice(place..place, wrapper.flags.concat());
         }
         (!edits.is_empty()).then_some(Change { edits, words })
     }

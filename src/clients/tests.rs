@@ -96,6 +96,29 @@ fn a_diff_shows_the_command_of_a_server_named_like_a_private_key() {
     assert!(lines[2].contains(r#""--", "s""#) && !lines.concat().contains("4711"), "{lines:?}");
 }
 
+#[test]
+fn a_diff_hides_secrets_in_addresses_and_in_json_arguments() {
+    let args =
+        ["https://a.test/s/plain1/mcp", "git+https://plain2@b.test", r#"{"apiKey": "plain3"}"#, "http://c.test:81"];
+    let plain = json(&serde_json::json!({ "command": "s", "args": args }).to_string());
+    let [old, new] =
+        [&plain, &wrap(&plain).unwrap()].map(|text| Document::parse(text.as_bytes(), Syntax::Json).unwrap());
+    let shown = diff(&old, &new).concat();
+    assert!(!shown.contains("plain") && shown.contains("https://a.test/") && shown.contains(args[3]), "{shown}");
+}
+
+#[test]
+fn the_mode_is_also_set_where_the_config_holds_the_command() {
+    let entry = |args: &str| json(&format!(r#"{{"command": "{BINARY}", "args": ["run", {args}]}}"#));
+    let rewrap = |args, monitor| {
+        edit(&entry(args), |launch| launch.rewrap(&Wrapper { binary: BINARY, name: "n", monitor, flags: &[] })).unwrap()
+    };
+    assert_eq!(rewrap(r#""db""#, true), entry(r#""--monitor", "db""#));
+    for monitored in [r#""--monitor", "db""#, r#""db", "--monitor""#] {
+        assert_eq!((rewrap(monitored, true), rewrap(monitored, false)), (entry(monitored), entry(r#""db""#)));
+    }
+}
+
 proptest! {
     #![proptest_config(Config { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 

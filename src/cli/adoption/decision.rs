@@ -122,13 +122,13 @@ impl Host {
                 }
                 flags = proposal.flags;
             }
-            match (present.iter().any(|flag| flag == "--monitor"), monitor) {
-                (true, false) => report.notes.push("its verdicts are now enforced".to_owned()),
-                (false, true) => report.flags.push("--monitor".to_owned()),
-                _ => {}
-            }
-            report.flags.extend(flags.concat());
         }
+        match (launch.monitor_flag().is_some(), monitor) {
+            (true, false) => report.notes.push("its verdicts are now enforced".to_owned()),
+            (false, true) => report.flags.push("--monitor".to_owned()),
+            _ => {}
+        }
+        report.flags.extend(flags.concat());
         let binary = if moved { &self.binary } else { written };
         let change = launch.rewrap(&Wrapper { binary, name: &report.name, monitor, flags: &flags });
         (if change.is_some() { Status::Updated } else { Status::Unchanged }, change)

@@ -7,6 +7,7 @@ use std::path::{Component, Path};
 
 use super::variables::{self, Context};
 use crate::clients::Launch;
+use crate::inspect::code::is_credential_location;
 use crate::launcher::{Invocation, SYSTEM_FOLDERS};
 use crate::trail::within;
 
@@ -15,7 +16,7 @@ const PROVIDED: [&str; 4] = ["HOME", "TMPDIR", "PWD", "PATH"];
 /// Every server has its own of these.
 const VIRTUAL: [&str; 3] = ["/dev", "/proc", "/sys"];
 /// Folders of the home that are no one program's own.
-const SHARED: [&str; 7] = [".cache", ".config", ".local", ".local/bin", ".local/share", ".local/state", ".ssh"];
+const SHARED: [&str; 6] = [".cache", ".config", ".local", ".local/bin", ".local/share", ".local/state"];
 
 /// Words in the name of an option or variable that say what its path is for.
 const PATH_WORDS: [&str; 7] = ["dir", "directory", "folder", "path", "root", "file", "repository"];
@@ -83,7 +84,7 @@ impl Needs {
         for (label, text) in before_program.iter().filter_map(|word| word.split_once('=')) {
             needs.path(&Mention { text, label, is_variable: true }, context);
         }
-        if let Some(line) = launch.words.get(2).filter(|_| launch.words[1] == "-c") {
+        if let Some(line) = launch.words.get(2).filter(|_| matches!(&*launch.words[1], "-c" | "-lc")) {
             variables::read_by_shell(line).for_each(|name| needs.variable(name, None, context));
         }
         if invocation.package.as_deref() == Some("mcp-remote") {
@@ -163,14 +164,18 @@ impl Needs {
     fn folder(&mut self, text: &str, path: &Path, mention: &Mention<'_>, context: &Context<'_>) {
         let holds_home = path.canonicalize().is_ok_and(|path| context.caller.home.starts_with(path));
         let flag = mention.folder_flag();
+        let credentials = holds_credentials(path, context);
         if flag != "--root" && is_broad(path, context) {
+            let content = if credentials { "credentials" } else { "much else" };
             self.notes
-                .push(format!("{text} holds much else, so is not granted; if the server needs it, add {flag} {text}"));
+                .push(format!("{text} holds {content}, so is not granted; if the server needs it, add {flag} {text}"));
             return;
         }
         if holds_home {
             self.notes
                 .push(format!("{text} gives it all of your home, with ~/.ssh; name a narrower folder if you can"));
+        } else if credentials {
+            self.notes.push(format!("{text} holds credentials, which the server can then read and change"));
         }
         self.add(flag, text);
     }
@@ -207,7 +212,8 @@ impl Needs {
             let is_telling = text.contains('/') || mention.says(&PATH_WORDS) || says(text, &PATH_WORDS);
             // Not a URL, which may hold a password.
             if is_telling && text.starts_with(['$', '/', '~', '.']) {
-                let label = if mention.is_variable { mention.label } else { text };
+                // The value itself may be a secret.
+                let label = if mention.label.is_empty() { text } else { mention.label };
                 self.notes
                     .push(format!("if {label} names a folder or file outside the workspace, add --root or --read"));
             }
@@ -289,5 +295,12 @@ fn folder_of(file: &str) -> Option<&str> {
 fn is_broad(folder: &Path, context: &Context<'_>) -> bool {
     let (folder, home) = (folder.canonicalize().unwrap_or(folder.to_owned()), &context.caller.home);
     let depth = folder.components().filter(|part| matches!(part, Component::Normal(_))).count();
-    depth < 2 || home.starts_with(&folder) || SHARED.iter().any(|shared| home.join(shared) == folder)
+    let is_shared = SHARED.iter().any(|shared| home.join(shared) == folder);
+    depth < 2 || home.starts_with(&folder) || is_shared || holds_credentials(&folder, context)
+}
+
+fn holds_credentials(folder: &Path, context: &Context<'_>) -> bool {
+    let folder = folder.canonicalize().unwrap_or(folder.to_owned());
+    let from_home = folder.strip_prefix(&context.caller.home).map(|rest| Path::new("~").join(rest));
+    is_credential_location(&from_home.as_ref().unwrap_or(&folder).to_string_lossy())
 }

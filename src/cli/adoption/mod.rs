@@ -75,7 +75,7 @@ impl Command {
         } else {
             report::print(&reports, goal, selection.dry_run, &host)?;
         }
-        Ok(ExitCode::from(u8::from(reports.iter().any(|report| report.error.is_some()))))
+        Ok(ExitCode::from(u8::from(reports.iter().any(|report| report.problem.is_some()))))
     }
 }
 
@@ -94,7 +94,7 @@ fn edit(file: &ConfigFile, goal: Goal, host: &Host, backups: Option<&Path>) -> F
         }
         Ok(report)
     };
-    attempt().unwrap_or_else(|error: FileError| FileReport { error: Some(error.to_string()), ..FileReport::of(file) })
+    attempt().unwrap_or_else(|error: FileError| FileReport { problem: Some(error.to_string()), ..FileReport::of(file) })
 }
 
 /// A link on `PATH` outlasts an upgrade that moves the file itself, as those of Homebrew and Nix do.

@@ -22,8 +22,8 @@ pub struct FileReport {
     pub servers: Vec<ServerReport>,
     pub backup: Option<String>,
     pub diff: Vec<String>,
-    /// The file was left as it was.
-    pub error: Option<String>,
+    /// Why the file was left as it was.
+    pub problem: Option<String>,
     #[serde(skip)]
     pub in_project: bool,
 }
@@ -108,15 +108,17 @@ pub fn print(reports: &[FileReport], goal: Goal, dry_run: bool, host: &Host) -> 
     let counts = Status::ALL.map(|status| (servers().filter(|server| server.status == status).count(), status));
     let counts = counts.iter().filter(|(count, _)| *count > 0);
     let counts: Vec<_> = counts.map(|(count, status)| format!("{count} {}", status.look(goal).0)).collect();
-    let errors: Vec<_> = reports.iter().filter_map(|report| Some((&report.file, report.error.as_ref()?))).collect();
+    let problems: Vec<_> = reports.iter().filter_map(|report| Some((&report.file, report.problem.as_ref()?))).collect();
     if !counts.is_empty() {
         let changed = servers().any(|server| server.status.is_change());
         writeln!(out, "{BOLD}{}.{BOLD:#} {}", counts.join(", "), next_step(goal, changed, dry_run))?;
-    } else if errors.is_empty() {
-        writeln!(out, "Found no MCP servers. If a client keeps its config elsewhere, name that file.")?;
+    } else if problems.is_empty() {
+        let read: Vec<_> = reports.iter().map(|report| inert(&report.file)).collect();
+        let place = if read.is_empty() { String::new() } else { format!(" in {}", read.join(", ")) };
+        writeln!(out, "Found no MCP servers{place}. If a client keeps them elsewhere, name that file.")?;
     }
-    for (file, error) in errors {
-        output::complain(&format!("{file} is left as it was: {error}"));
+    for (file, problem) in problems {
+        output::complain(&format!("{file} is left as it was: {problem}"));
     }
     Ok(())
 }

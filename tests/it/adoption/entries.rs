@@ -14,7 +14,7 @@ const PERSONAL: &str = "user/.cursor/mcp.json";
 
 fn scratch() -> Scratch {
     let scratch = Scratch::new("");
-    for name in ["docs/a.txt", "keys/cloud.json", "tool/server.py", "top.db", ".cache/a", "browser/a"] {
+    for name in ["docs/a.txt", "keys/cloud.json", "tool/server.py", "top.db", ".cache/a", "browser/a", ".aws/a"] {
         put(&scratch, &format!("user/{name}"), "");
     }
     put(&scratch, "project/docs/a.txt", "");
@@ -58,6 +58,10 @@ fn paths_in_a_command_and_its_variables_become_the_narrowest_grants() {
         (PERSONAL, "s --log-file ~/docs/new.txt", "--write ~/docs", ""),
         (PERSONAL, "s --db-path ~/top.db", "--write ~/top.db", "folder of its own"),
         (PERSONAL, "s --cache-dir ~/.cache", "", "holds much else"),
+        (PERSONAL, "AWS_DIR=~/.aws s", "--env AWS_DIR", "holds credentials, so is not granted"),
+        (PERSONAL, "s --log-file ~/.aws/new.txt", "", "folder of its own"),
+        (PERSONAL, "s ~/.aws", "--root ~/.aws", "holds credentials"),
+        (PERSONAL, "s --password $ecret/x", "", "if --password names"),
         (PERSONAL, "s ~/keys/gone.json", "", "does not exist"),
         (
             PERSONAL,
@@ -80,6 +84,7 @@ fn paths_in_a_command_and_its_variables_become_the_narrowest_grants() {
             "",
         ),
         (PERSONAL, "sh -c 'exec s --token $TOKEN $local'", "--env TOKEN", ""),
+        (PERSONAL, "bash -lc 'exec s --token $TOKEN'", "--env TOKEN", ""),
         (PERSONAL, "env VAULT=~/docs s", "--write ~/docs", ""),
     ] {
         let (_, report) = wrap(&scratch, file, "s", entry(line));

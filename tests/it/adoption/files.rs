@@ -133,6 +133,20 @@ fn a_link_and_a_mode_are_kept_and_the_backup_is_private() {
 }
 
 #[test]
+fn each_file_keeps_its_ten_newest_backups() {
+    let scratch = Scratch::new("");
+    let wrap = |project: &str, text: &str| {
+        let path = put(&scratch, &format!("{project}/.vscode/mcp.json"), text);
+        PathBuf::from(scratch.json(&["wrap", path.to_str().unwrap()])[0]["backup"].as_str().unwrap())
+    };
+    let other = wrap("outside", PLAIN);
+    let backups: Vec<_> = (0..12).map(|number| wrap("project", &format!("{PLAIN} // {number}"))).collect();
+    assert!(other.exists() && other.parent().unwrap().ends_with("outside/.vscode/mcp.json"));
+    assert_eq!(backups.iter().position(|backup| backup.exists()), Some(2));
+    assert!(read(&backups[2..]).last().unwrap().ends_with("// 11"));
+}
+
+#[test]
 fn a_file_that_can_not_be_changed_is_left_and_the_others_are_done() {
     let scratch = Scratch::new("");
     let broken = "{\"mcpServers\": {\n\"one\": {\"command\": \"one\"}\n,, }}";
@@ -147,6 +161,8 @@ fn a_file_that_can_not_be_changed_is_left_and_the_others_are_done() {
     let texts = read(&paths);
     assert_eq!((output.status.code(), &*texts[0], &*texts[1]), (Some(1), broken, PLAIN));
     assert!(texts[2].contains("\"run\""));
+    let report: serde_json::Value = serde_json::from_slice(&scratch.output(&["wrap", "--json", "."]).stdout).unwrap();
+    assert_eq!(report["problem"], "it is not a regular file");
 }
 
 #[test]
@@ -163,7 +179,9 @@ fn nothing_is_written_without_a_backup_or_under_a_broken_config() {
 #[test]
 fn files_are_found_where_variables_profiles_and_the_repository_put_them() {
     let scratch = Scratch::new("");
-    assert!(scratch.stdout(&["wrap"]).starts_with("Found no MCP servers"));
+    assert!(scratch.stdout(&["wrap"]).starts_with("Found no MCP servers. "));
+    put(&scratch, "project/other.json", "{}");
+    assert!(scratch.stdout(&["wrap", "other.json"]).contains("project/other.json. If"));
     for name in ["claude/.claude.json", "xdg/Code/User/profiles/a1/mcp.json", "project/.cursor/mcp.json", ".mcp.json"] {
         put(&scratch, name, PLAIN);
     }
