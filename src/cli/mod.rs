@@ -1,8 +1,10 @@
 //! The command line: commands, their output and their exit status.
 
 mod adoption;
+mod connection;
 mod demo;
 mod machine;
+mod moment;
 mod output;
 mod policy;
 mod records;

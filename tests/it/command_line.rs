@@ -44,6 +44,7 @@ fn a_slip_is_named() {
         (&["log", "--rule", "pyton", "--json"], 0, "names no rule"),
         (&["log", "--since", "1h", "--until", "2h"], 0, "later than --until"),
         (&["check", "--server", "typo", "call.json"], 0, "no server `typo`"),
+        (&["check", "--config", "typo.toml", "call.json"], 2, "typo.toml: No such file"),
         (&["pins", "diff", "typo"], 0, "no server `typo`"),
     ] {
         let output = scratch.output(words);

@@ -143,7 +143,7 @@ fn prometheus_metrics_are_served_only_where_and_while_the_config_asks() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     scratch.configure(&format!("metrics.listen = '{}'", taken.local_addr().unwrap()));
     scratch.stdout(&["reload"]);
-    assert!(stdout_of(&scratch.output(&["status"])).contains("can't listen"));
+    assert!(stdout_of(&scratch.output(&["status"])).contains("\nproblem   metrics: can't listen"));
     // The address can be had again only if the daemon has let go of it.
     TcpListener::bind(address).unwrap();
 }

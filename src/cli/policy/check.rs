@@ -75,7 +75,13 @@ impl Check {
     pub fn run(self) -> Outcome {
         let Self { file, server, tools, config: draft, roots, reach, json, command } = self;
         let locations = Locations::find()?;
-        let config = draft.as_deref().map_or_else(|| Config::load(&locations), |path| Sources::draft(path)?.parse())?;
+        let config = match &draft {
+            // Status 1 would pass for a refusal.
+            Some(path) => {
+                Sources::draft(path).and_then(|draft| draft.parse()).map_err(|why| WrongUse(why.to_string()))?
+            }
+            None => Config::load(&locations)?,
+        };
         let config_file = draft.unwrap_or_else(|| locations.config_file());
         let tools = tools.map(|path| read_tools(&path, &config.limits)).transpose()?;
         let requests = read_requests(file.as_deref().filter(|path| *path != Path::new("-")), &config.limits)?;

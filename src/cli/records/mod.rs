@@ -1,7 +1,6 @@
 //! Commands that read the audit log.
 
 mod listing;
-mod moment;
 mod verify;
 
 use std::error::Error;
@@ -15,14 +14,12 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use self::listing::Listing;
-use super::{Outcome, output, users};
+use super::{Outcome, connection, moment, output, users};
 use crate::audit::{self, AuditError, Files, Filter, KeySource, Reader};
 use crate::config::{Locations, Mode};
+use crate::control;
 use crate::control::records::Request;
-use crate::control::{self, Client, ControlError};
 use crate::rules;
-
-pub(super) use moment::parse as parse_time;
 
 /// How many records a terminal is shown unless it asks for a number or a time.
 const SCREENFUL: usize = 50;
@@ -98,7 +95,7 @@ impl Command {
             Some(Action::Export) => export(&locations)?,
             Some(Action::RotateKey) => {
                 let source: KeySource =
-                    Client::connect_or_start(&locations)?.item(&control::Request::Records(Request::LogRotateKey))?;
+                    connection::started()?.item(&control::Request::Records(Request::LogRotateKey))?;
                 writeln!(output::stdout(), "Records are now signed with a new key from {source}.")?;
             }
         }
@@ -156,7 +153,7 @@ fn each_record(
 ) -> Done {
     // A personal daemon comes and goes, and its owner can follow the file through all of that.
     let follows_file = follow && locations.mode == Mode::Personal;
-    if !follows_file && let Some(client) = daemon(locations)? {
+    if !follows_file && let Some(client) = connection::if_running(locations)? {
         return client.stream(&control::Request::Records(Request::Log { filter: Box::new(filter), follow }), each);
     }
     let mut after = 0;
@@ -182,17 +179,9 @@ fn export(locations: &Locations) -> Done {
         let line = if terminal { output::inert_json(line.get()) } else { line.get().into() };
         Ok(writeln!(out, "{line}")?)
     };
-    match daemon(locations)? {
+    match connection::if_running(locations)? {
         Some(client) => client.stream(&control::Request::Records(Request::LogExport), print)?,
         None => Reader::open(&Files::in_directory(&locations.state))?.export(false, print)?,
     }
     Ok(out.flush()?)
-}
-
-/// `None` if there is no daemon, and the caller owns the files and can read them instead.
-pub(super) fn daemon(locations: &Locations) -> Result<Option<Client>, ControlError> {
-    match Client::connect(locations) {
-        Err(ControlError::NotRunning) if locations.mode == Mode::Personal => Ok(None),
-        connected => connected.map(Some),
-    }
 }

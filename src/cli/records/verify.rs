@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use crate::audit::{self, Custody, Files, Verification};
-use crate::cli::Outcome;
 use crate::cli::output::{self, BAD, GOOD};
+use crate::cli::{Outcome, connection};
 use crate::config::{Config, Locations};
 use crate::control::{self, records::Request};
 
@@ -16,7 +16,7 @@ const SQLITE_HEADER: &[u8] = b"SQLite format 3\0";
 
 #[derive(clap::Args)]
 pub struct Verify {
-    /// A copy of the state folder, a copy of audit.db, or an export [default: the log in use]
+    /// A copy of the state folder, an audit.db with its audit.checkpoint beside it, or an export [default: the log in use]
     path: Option<PathBuf>,
     /// The key file [default: audit.keys beside PATH, else that of the log in use]
     #[arg(long, value_name = "FILE", requires = "path")]
@@ -30,7 +30,7 @@ impl Verify {
     pub fn run(self, locations: &Locations) -> Outcome {
         let verification = match &self.path {
             Some(path) => verify_copy(path, self.keys, locations)?,
-            None => match super::daemon(locations)? {
+            None => match connection::if_running(locations)? {
                 Some(client) => client.item(&control::Request::Records(Request::LogVerify))?,
                 None => audit::verify_database(&Files::in_directory(&locations.state), &custody(locations))?,
             },

@@ -7,9 +7,8 @@ use std::process::ExitCode;
 
 use nix::unistd::Uid;
 
-use super::Outcome;
 use super::output::{self, BAD, GOOD};
-use super::records::daemon;
+use super::{Outcome, connection};
 use crate::config::{Config, Locations};
 use crate::control::{self, reports::Request};
 use crate::report::alerts::{self, TestResult};
@@ -26,6 +25,8 @@ pub enum Command {
 #[derive(clap::Subcommand)]
 pub enum Alert {
     /// Send a test alert to each endpoint; exits with 1 if one is not delivered
+    ///
+    /// A running daemon sends it to the endpoints that it knows, so run `mcpmoat reload` after changing them.
     Test {
         /// Print a JSON object for each endpoint
         #[arg(long)]
@@ -44,7 +45,7 @@ impl Command {
 }
 
 fn test_alerts(locations: &Locations, json: bool) -> Outcome {
-    let results: Vec<TestResult> = match daemon(locations)? {
+    let results: Vec<TestResult> = match connection::if_running(locations)? {
         Some(client) => client.items(&control::Request::Reports(Request::AlertTest))?,
         None => alerts::test(&Config::load(locations)?.alerts, Uid::effective().as_raw()),
     };

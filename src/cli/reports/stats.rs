@@ -7,8 +7,7 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 
 use crate::cli::output::{self, BOLD, DIM, NOTABLE};
-use crate::cli::records::{daemon, parse_time};
-use crate::cli::{Outcome, users};
+use crate::cli::{Outcome, connection, moment, users};
 use crate::config::{Locations, Mode};
 use crate::control::{self, reports::Request};
 use crate::report::statistics::{Counts, Histogram, Selection, ServerUsage, Store, Tally};
@@ -21,7 +20,7 @@ const BAR_WIDTH: u64 = 40;
 #[derive(clap::Args)]
 pub struct Stats {
     /// Only from the hour of this time on: 2h, 7d, yesterday, 2026-03-01
-    #[arg(long, value_name = "TIME", value_parser = parse_time, allow_hyphen_values = true)]
+    #[arg(long, value_name = "TIME", value_parser = moment::parse, allow_hyphen_values = true)]
     since: Option<Timestamp>,
     /// Only this server
     #[arg(long, value_name = "NAME")]
@@ -37,7 +36,7 @@ pub struct Stats {
 impl Stats {
     pub fn run(self, locations: &Locations) -> Outcome {
         let filter = Selection { since: self.since, user: self.user, server: self.server };
-        let mut servers: Vec<ServerUsage> = match daemon(locations)? {
+        let mut servers: Vec<ServerUsage> = match connection::if_running(locations)? {
             Some(client) => client.items(&control::Request::Reports(Request::Stats { filter }))?,
             None => Store::in_directory(&locations.state).read(&filter)?,
         };

@@ -4,9 +4,8 @@ use std::process::ExitCode;
 
 use serde::de::IgnoredAny;
 
-use super::daemon;
 use crate::cli::output::{self, local_time, say};
-use crate::cli::{Outcome, users};
+use crate::cli::{Outcome, connection, users};
 use crate::control::Request;
 use crate::control::status::BreakerStatus;
 
@@ -22,7 +21,7 @@ pub enum Command {
     Reset {
         /// As `breaker list` shows it; `*` is the breaker over all of a user's sessions
         session: String,
-        /// Whose session, if several users have one of that name
+        /// Only this user's session, by name or number [default: that of every user who has one of this name]
         #[arg(long, value_parser = users::parse)]
         user: Option<u32>,
     },
@@ -32,11 +31,12 @@ impl Command {
     pub fn run(self) -> Outcome {
         match self {
             Self::List { json } => {
-                let breakers: Vec<BreakerStatus> = daemon()?.items(&Request::BreakerList)?;
+                let breakers: Vec<BreakerStatus> = connection::started()?.items(&Request::BreakerList)?;
                 if json { breakers.iter().try_for_each(output::json) } else { show(&breakers) }?;
             }
             Self::Reset { session, user } => {
-                daemon()?.items::<IgnoredAny>(&Request::BreakerReset { session: session.clone(), user })?;
+                connection::started()?
+                    .items::<IgnoredAny>(&Request::BreakerReset { session: session.clone(), user })?;
                 say(&format!("The breaker of session {session} is closed."))?;
             }
         }

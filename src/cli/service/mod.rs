@@ -80,8 +80,3 @@ impl Command {
 fn order(request: &Request) -> Result<(), ControlError> {
     Client::connect(&Locations::find()?)?.items::<IgnoredAny>(request).map(drop)
 }
-
-/// The breakers and the pins are the daemon's to read and write, so it is started if need be.
-fn daemon() -> Result<Client, ControlError> {
-    Client::connect_or_start(&Locations::find()?)
-}

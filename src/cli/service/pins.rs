@@ -5,9 +5,8 @@ use std::process::ExitCode;
 
 use diffy::Line;
 
-use super::daemon;
 use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, inert, say};
-use crate::cli::{Outcome, users};
+use crate::cli::{Outcome, connection, users};
 use crate::control::status::PinStatus;
 use crate::control::{ControlError, Request};
 
@@ -56,7 +55,7 @@ impl Command {
                 }
             }
             Self::Accept { server, tool, user } => {
-                let tools: Vec<String> = daemon()?.items(&Request::PinsAccept { server, tool, user })?;
+                let tools: Vec<String> = connection::started()?.items(&Request::PinsAccept { server, tool, user })?;
                 say(&if tools.is_empty() {
                     "There is no change to accept.".into()
                 } else {
@@ -69,7 +68,7 @@ impl Command {
 }
 
 fn pins(server: Option<String>) -> Result<Vec<PinStatus>, ControlError> {
-    let pins = daemon()?.items(&Request::PinsList { server: server.clone() })?;
+    let pins = connection::started()?.items(&Request::PinsList { server: server.clone() })?;
     if let Some(server) = server.filter(|_| pins.is_empty()) {
         output::complain(&format!("no server `{server}` has pins; `mcpmoat pins list` shows those that do"));
     }

@@ -35,7 +35,11 @@ fn show(out: &mut impl Write, status: &Status) -> io::Result<()> {
     row(out, "daemon", &format!("mcpmoat {}, {mode}, pid {}, since {since}", status.version, status.pid))?;
     row(out, "config", &if files.is_empty() { "none; the defaults apply".into() } else { files.join(", ") })?;
     row(out, "log", &status.log.to_string())?;
-    row(out, "alerts", &status.reports.to_string())?;
+    if status.reports.alerts.is_empty() {
+        row(out, "alerts", "none configured")?;
+    }
+    status.reports.alerts.iter().try_for_each(|queue| row(out, "alerts", &queue.to_string()))?;
+    status.reports.problems.iter().try_for_each(|problem| writeln!(out, "{BAD}problem {BAD:#}  {}", inert(problem)))?;
 
     let open: Vec<_> = status.breakers.iter().filter(|breaker| breaker.open).collect();
     if open.is_empty() {

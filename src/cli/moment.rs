@@ -1,6 +1,6 @@
 //! Times as people type them.
 
-use jiff::civil::{DateTime, Time};
+use jiff::civil::{Date, DateTime, Time};
 use jiff::{Span, Timestamp, ZonedDateTime};
 
 const EXPECTED: &str =
@@ -16,23 +16,30 @@ fn relative_to(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
         return Some(instant);
     }
     let words = text.to_ascii_lowercase();
-    if let Ok(span) = words.parse::<Span>() {
+    // As a span, `14:30:15` would be fourteen and a half hours.
+    if let Some(span) = words.parse::<Span>().ok().filter(|_| !words.contains(':')) {
         return Some(now.checked_sub(span.abs()).ok()?.timestamp());
     }
-    let (day, clock) = words.split_once(' ').unwrap_or((&words, "00:00"));
-    let local = match day {
-        "now" if day == words => return Some(now.timestamp()),
-        "today" => now.date().to_datetime(time_of_day(clock)?),
-        "yesterday" => now.date().yesterday().ok()?.to_datetime(time_of_day(clock)?),
-        _ => text.parse::<DateTime>().ok().or_else(|| Some(now.date().to_datetime(time_of_day(text)?)))?,
+    let date = |word: &str| match word {
+        "today" => Some(now.date()),
+        "yesterday" => now.date().yesterday().ok(),
+        _ => Date::strptime("%F", word).ok(),
+    };
+    let local = match words.split_whitespace().collect::<Vec<_>>()[..] {
+        ["now"] => return Some(now.timestamp()),
+        [day, clock] => date(day)?.to_datetime(time_of_day(clock)?),
+        [word] => (date(word).map(DateTime::from))
+            .or_else(|| Some(now.date().to_datetime(time_of_day(word)?)))
+            // A zone in brackets would be read and then ignored.
+            .or_else(|| text.parse().ok().filter(|_| !text.contains('[')))?,
+        _ => return None,
     };
     now.time_zone().to_timestamp(local).ok()
 }
 
 /// A bare number such as `10` is more likely a length of time without its unit than an hour.
 fn time_of_day(text: &str) -> Option<Time> {
-    let hour_digits = text.find(':')?;
-    if hour_digits == 1 { format!("0{text}").parse().ok() } else { text.parse().ok() }
+    ["%H:%M", "%H:%M:%S%.f"].into_iter().find_map(|format| Time::strptime(format, text).ok())
 }
 
 #[cfg(test)]
@@ -56,11 +63,24 @@ mod tests {
             ("Yesterday", "2026-03-08T16:00:00Z"),
             ("yesterday 14:30", "2026-03-09T06:30:00Z"),
             ("8:05", "2026-03-10T00:05:00Z"),
+            ("08:05:30", "2026-03-10T00:05:30Z"),
+            ("today  8:05", "2026-03-10T00:05:00Z"),
+            ("2026-03-01 9:30", "2026-03-01T01:30:00Z"),
+            ("2026-03-01 14:30:15.5", "2026-03-01T06:30:15.5Z"),
+            ("2026-03-01T14:30", "2026-03-01T06:30:00Z"),
+            ("2026-03-01 14:30+01:00", "2026-03-01T13:30:00Z"),
             ("2026-03-01", "2026-02-28T16:00:00Z"),
             ("2026-03-01 14:30", "2026-03-01T06:30:00Z"),
             ("2026-03-01T14:30:00.5Z", "2026-03-01T14:30:00.5Z"),
         ] {
             assert_eq!(relative_to(text, &now()), Some(expected.parse().unwrap()), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_zone_is_never_ignored() {
+        for text in ["14:30+01:00", "yesterday 14:30+01:00", "2026-03-01T14:30[Europe/Paris]", "2026-03-01 14:30 UTC"] {
+            assert_eq!(relative_to(text, &now()), None, "{text}");
         }
     }
 
