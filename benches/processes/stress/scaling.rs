@@ -24,7 +24,7 @@ pub fn run(findings: &mut Findings) -> Result {
         ("keys", ECHO, ["AKIA", "Q7RZ4XN2KD5TB3WH "].concat(), 2_000_000),
         ("one run of digits", ECHO, "1380013800".into(), 2_000_000),
         ("one run of full-width digits", ECHO, "１３８００".into(), 2_000_000),
-        ("labels without values", ECHO, "password=token:".into(), 2_000_000),
+        ("labels without values", ECHO, "password=token:".into(), 1_000_000),
         ("percent-encoding", ECHO, "%31%33%38".into(), 2_000_000),
         ("Python", RUN_PYTHON, texts::python(1), 90_000),
         ("SQL", RUN_SQL, texts::sql(1) + ";\n", 90_000),

@@ -13,7 +13,8 @@ pub struct Table<T: 'static> {
 
 #[derive(Default)]
 struct Index {
-    exact: HashMap<String, usize>,
+    /// Every word of a text is looked up, and none is inserted, so the hash need only be quick.
+    exact: HashMap<String, usize, foldhash::fast::FixedState>,
     prefixes: Vec<(String, usize)>,
 }
 

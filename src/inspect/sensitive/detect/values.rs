@@ -5,12 +5,26 @@ pub(super) const JUDGED_BYTES: usize = 128;
 
 /// For each letter, those that commonly follow it in English words and identifiers.
 #[rustfmt::skip]
-const FOLLOWERS: [&str; 26] = [
+static FOLLOWERS: [u32; 26] = letter_sets([
     "bcdfgiklmnprstuvwxy", "aeijlorsuy", "acehiklorstuy", "adeilorsuy", "abcdefgilmnopqrstvwxy", "aefilortuy",
     "aeghilnorsu", "aeiortu", "abcdefgklmnoprstvxz", "eos", "eis", "adefilostuvy", "abeimopsu", "acdefgiklnopstuvy",
     "abcdefgiklmnoprstuvw", "aehiloprstuy", "u", "acdefgiklmnoprstuvy", "acehiklmopstuwy", "acdefhilmoprstuwy",
     "abcdefgilmnprst", "aeio", "aehinors", "aceipt", "inopst", "e",
-];
+]);
+
+/// A bit for each letter.
+const fn letter_sets(lists: [&str; 26]) -> [u32; 26] {
+    let (mut sets, mut list) = ([0; 26], 0);
+    while list < lists.len() {
+        let mut letters = lists[list].as_bytes();
+        while let [letter, rest @ ..] = letters {
+            sets[list] |= 1 << (*letter - b'a');
+            letters = rest;
+        }
+        list += 1;
+    }
+    sets
+}
 
 /// Words that mark a value as one for the reader to fill in.
 const STAND_INS: &[&str] = &[
@@ -64,8 +78,8 @@ fn oddness(first: u8, second: u8) -> Option<usize> {
     if first.is_ascii_lowercase() && second.is_ascii_uppercase() {
         return Some(1);
     }
-    let followers = FOLLOWERS[usize::from(first.to_ascii_lowercase() - b'a')];
-    Some(if followers.as_bytes().contains(&second.to_ascii_lowercase()) { 0 } else { 2 })
+    let [first, second] = [first, second].map(|letter| letter.to_ascii_lowercase() - b'a');
+    Some(if FOLLOWERS[usize::from(first)] >> second & 1 == 1 { 0 } else { 2 })
 }
 
 /// As in `xxxxxxxx` and `00000000`.
@@ -142,7 +156,7 @@ pub(super) fn is_unmistakable(value: &str) -> bool {
 pub(super) fn is_password(value: &str) -> bool {
     let bytes = value.as_bytes();
     let [_, inner @ .., _] = bytes else { return false };
-    let is_symbol = |byte: &u8| b"!@#$%^&*+".contains(byte);
+    let is_symbol = |byte: &u8| matches!(byte, b'!' | b'@' | b'#' | b'$' | b'%' | b'^' | b'&' | b'*' | b'+');
     let (letter, digit) = (bytes.iter().any(u8::is_ascii_alphabetic), bytes.iter().any(u8::is_ascii_digit));
     let chosen = (letter && (digit || inner.iter().any(is_symbol))) || bytes.iter().all(u8::is_ascii_digit);
     // As in `password2` and `new_pwd1`.
