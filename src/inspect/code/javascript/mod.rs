@@ -204,7 +204,7 @@ impl Walk<'_, '_> {
             }
             ("unary_expression", _) => true,
             // Vue's props and test matchers name `Function` as a type.
-            ("pair", "value") => name == "Function" && node.parent().child("key").is_some_and(|it| it.text() == "type"),
+            ("pair", "value") => name == "Function" && declares_type(node.parent()),
             ("arguments", _) => {
                 let method = node.parent().parent().child("function").and_then(|callee| callee.child("property"));
                 name == "Function" && method.is_some_and(|method| matches!(method.text(), "toBeInstanceOf" | "any"))
@@ -247,6 +247,15 @@ fn is_plain_look_up(key: &Value, node: Node) -> bool {
     let object = node.child("object").map(|object| object.child("property").unwrap_or(object));
     let is_list = key.as_text().is_none() && object.is_some_and(|it| matches!(it.text(), "top" | "parent" | "frames"));
     (is_listing || is_list) && !is_callee(node)
+}
+
+/// As in `type: Function`, `props: { onClose: Function }` and `defineProps({ onClose: Function })`.
+fn declares_type(pair: Node) -> bool {
+    let is = |node: Option<Node>, text| node.is_some_and(|node| node.text() == text);
+    let holder = pair.parent().parent();
+    is(pair.child("key"), "type")
+        || is(holder.child("key"), "props")
+        || is(holder.parent().child("function"), "defineProps")
 }
 
 /// The text of a quoted string.

@@ -17,10 +17,10 @@ impl<'a> Arguments<'a> {
         let takes_value = |option: &str| lists(program.valued, option) || lists(program.code, option);
         // What follows the first operand of these is for another program.
         let hands_on =
-            matches!(program.role, Wrapper(_) | Runner | Eval | Xargs | Shell | Source | Interpreter(_) | Printf);
+            matches!(program.role, Wrapper(_) | Runner(_) | Eval | Xargs | Shell | Source | Interpreter(_) | Printf);
         let own_operands = match program.role {
             Wrapper(own) => own,
-            Runner | Ssh => 1,
+            Runner(_) | Ssh => 1,
             _ => 0,
         };
         let mut arguments = Self { words, operands: Vec::new(), options: Vec::new() };

@@ -78,9 +78,12 @@ impl Walk<'_, '_> {
         let operands = &arguments.operands[..];
         match call.program.role {
             Role::Wrapper(own) => self.wrapper(call, own),
-            Role::Runner if lists("run exec", arguments.first()) => self.run(arguments.after(1), input),
-            Role::Runner if arguments.first().starts_with("shell.") => Word::new(":"),
-            Role::Container | Role::Other if arguments.first() == "completion" => Word::new(":"),
+            Role::Runner(subcommands) if lists(subcommands, arguments.first()) => {
+                self.code_options(call);
+                self.run(arguments.after(1), input)
+            }
+            Role::Runner(_) if arguments.first().starts_with("shell.") => Word::new(":"),
+            Role::Container | Role::Runner(_) | Role::Other if arguments.first() == "completion" => Word::new(":"),
             Role::Container => self.container(call),
             Role::Xargs => self.xargs(call),
             Role::Find => self.find(arguments.words),
@@ -103,6 +106,7 @@ impl Walk<'_, '_> {
             Role::Decoder if lists("s_client s_server", arguments.first()) => self.socket(call),
             Role::Decoder => Word::unknown(self.filtered(call).origin | Origin::FETCHED),
             Role::Environment if operands.is_empty() => Word::unknown(Origin::ENVIRONMENT),
+            Role::Jq if lists("env $ENV", arguments.first()) => Word::unknown(Origin::ENVIRONMENT),
             Role::Set if arguments.words.is_empty() => Word::unknown(Origin::ENVIRONMENT),
             Role::Set if arguments.words[0].text == "--" => {
                 self.parameters = Parameters::Known(arguments.words[1..].to_vec());

@@ -73,7 +73,8 @@ impl Walk<'_, '_> {
         let (arguments, role) = (&call.arguments, call.program.role);
         // A wrapper's command is judged in its turn.
         let handed_on = match role {
-            Role::Wrapper(_) | Role::Runner | Role::Xargs | Role::Eval => arguments.operands.len(),
+            Role::Wrapper(_) | Role::Xargs | Role::Eval => arguments.operands.len(),
+            Role::Runner(subcommands) if lists(subcommands, arguments.first()) => arguments.operands.len(),
             _ if BLIND.has(call.name) => return,
             _ => 0,
         };

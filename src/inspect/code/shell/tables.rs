@@ -26,8 +26,8 @@ pub enum Role {
     Other,
     /// Runs its operands as a command, but for this many at the start.
     Wrapper(usize),
-    /// A wrapper after `run` or `exec`.
-    Runner,
+    /// A wrapper after one of these subcommands.
+    Runner(&'static str),
     /// Runs its operands, joined, as shell code.
     Eval,
     Ssh,
@@ -53,6 +53,7 @@ pub enum Role {
     Decoder,
     /// Prints the environment when it is given no operand.
     Environment,
+    Jq,
     Set,
     Shift,
     /// Prints set-up code for `eval`, by common custom.
@@ -115,13 +116,15 @@ pub static PROGRAMS: Table<Program> = Table::new(&[
     ("flock", program(Role::Wrapper(1), "-w --timeout -E", "-c --command")),
     ("su runuser script sg", program(Role::Other, "", "-c --command")),
     ("git", program(Role::Other, "", "--exec --upload-pack --receive-pack")),
-    ("npm", program(Role::Other, "", "-c --call")),
+    // Their `run` takes the name of a script, which is no program.
+    ("npm", program(Role::Runner("exec x"), "-w --workspace --package --prefix", "-c --call")),
+    ("pnpm yarn", program(Role::Runner("exec dlx"), "-C --dir --cwd -F --filter --package", "")),
     ("screen", program(Role::Wrapper(0), "-S -t -r -x -X -p -c", "")),
     ("tmux", program(Role::Tmux, "-s -t -n -c -L -S", "")),
     ("docker docker-compose podman nerdctl kubectl oc", program(Role::Container, "-v --volume --mount", "")),
     ("tar split", program(Role::Other, "-C --directory", "--to-command --checkpoint-action --use-compress-program --filter")),
     ("uv poetry pipenv pdm hatch conda mamba micromamba bundle",
-        program(Role::Runner, "--with --python -p --project --directory --extra --group -n --name", "")),
+        program(Role::Runner("run exec"), "--with --python -p --project --directory --extra --group -n --name", "")),
     ("eval", plain(Role::Eval)),
     ("watch parallel", program(Role::Eval, "-n --interval -j --jobs", "")),
     ("ssh", program(Role::Ssh, "-b -c -D -E -e -F -i -J -L -l -m -O -o -p -R -S -W -w", "")),
@@ -152,6 +155,7 @@ pub static PROGRAMS: Table<Program> = Table::new(&[
     ("socat telnet websocat", plain(Role::Socket)),
     ("base64 base32 basenc xxd uudecode openssl gpg rev gunzip zcat bzcat xzcat", plain(Role::Decoder)),
     ("printenv", plain(Role::Environment)),
+    ("jq gojq yq", plain(Role::Jq)),
     ("set", plain(Role::Set)),
     ("shift", plain(Role::Shift)),
     ("ssh-agent dircolors direnv pyenv rbenv nodenv fnm mise brew opam starship zoxide minikube lesspipe",
