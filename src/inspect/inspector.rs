@@ -262,7 +262,12 @@ impl Settings {
         let tool = params.get("name").and_then(Value::as_str);
         let mut findings = Findings::new(Policy::new(&self.server, tool));
         findings.add_as(rule, Action::Block, detail);
-        self.decide(tool, findings, self.logged_arguments(params))
+        // What `resources/read` asks for is in its parameters themselves.
+        let logged = match tool {
+            Some(_) => self.logged_arguments(params),
+            None => self.scanner.mask_json(&params.clone().into()),
+        };
+        self.decide(tool, findings, logged)
     }
 
     fn decide(&self, tool: Option<&str>, findings: Findings, arguments: MaskedJson) -> Decision {

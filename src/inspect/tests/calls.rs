@@ -362,6 +362,9 @@ fn a_refusal_of_the_relays_carries_the_masked_arguments() {
     let decision = Scene::new("").inspector.refuse(&BREAKER_OPEN, &params);
     assert!(told(&decision).contains("rule breaker.open: this session") && told(&decision).contains("DESENSITIZED"));
     assert_eq!((decision.verdict, decision.strike()), (Verdict::Block, None));
+
+    let read = Scene::new("").inspector.refuse(&BREAKER_OPEN, &object(json!({ "uri": "file:///notes.txt" })));
+    assert!(told(&read).contains("file:///notes.txt"));
 }
 
 #[test]
