@@ -240,6 +240,8 @@ mod tests {
             ("[defaults]\nallow_hosts = [\"https://example.test\"]", "expected HOST"),
             ("[defaults]\ntasks_max = 0", "a number above 0"),
             ("[defaults]\ncpu_max = 0", "a number above 0"),
+            ("[audit]\nmax_size = 0", "would keep nothing"),
+            ("[statistics]\nmax_age = '0s'", "would keep nothing"),
             ("[limits]\nnesting = 100000", "8 to 512"),
         ] {
             let message = load(&[("config.toml", text)], 0o600).unwrap_err().to_string();

@@ -12,7 +12,9 @@ use super::{Period, Secret, Size};
 #[serde(default, deny_unknown_fields)]
 pub struct Audit {
     pub sync: Sync,
+    #[serde(deserialize_with = "above_zero")]
     pub max_age: Period,
+    #[serde(deserialize_with = "above_zero")]
     pub max_size: Size,
     pub vault: Option<Vault>,
 }
@@ -21,6 +23,12 @@ impl Default for Audit {
     fn default() -> Self {
         Self { sync: Sync::Periodic, max_age: Period::days(90), max_size: Size::mebibytes(1024), vault: None }
     }
+}
+
+/// People write 0 for "no limit", and would lose all that was kept.
+fn above_zero<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default + PartialEq>(limit: D) -> Result<T, D::Error> {
+    let limit = Some(T::deserialize(limit)?).filter(|limit| *limit != T::default());
+    limit.ok_or_else(|| de::Error::custom("a limit of 0 would keep nothing; to keep everything, give a large one"))
 }
 
 /// When a record reaches the disk. It always reaches the kernel before its call is forwarded.
@@ -108,7 +116,9 @@ impl fmt::Display for AlertKind {
 #[serde(default, deny_unknown_fields)]
 pub struct Statistics {
     pub enabled: bool,
+    #[serde(deserialize_with = "above_zero")]
     pub max_age: Period,
+    #[serde(deserialize_with = "above_zero")]
     pub max_size: Size,
     /// Statistics leave the machine only if this is set.
     #[serde(deserialize_with = "some_web_address")]

@@ -14,7 +14,7 @@ use zeroize::Zeroizing;
 use crate::rules::{self, Rule, Weight};
 
 /// A length of time such as `30s`, `5m` or `90d`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Period(pub Duration);
 
@@ -41,7 +41,7 @@ impl TryFrom<String> for Period {
 }
 
 /// A number of bytes, written as a number or with a unit, as in `"64MiB"`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(from = "bytesize::ByteSize")]
 pub struct Size(pub u64);
 
