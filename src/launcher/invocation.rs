@@ -116,11 +116,6 @@ pub struct Invocation {
 type IsFolder<'a> = &'a dyn Fn(&str) -> bool;
 
 impl Invocation {
-    /// Goes by the words alone.
-    pub fn of(command: &[String]) -> Self {
-        Self::read(command, &|_| false)
-    }
-
     pub fn read(command: &[String], is_folder: IsFolder<'_>) -> Self {
         if let Some(inner) = Self::within(command, is_folder) {
             return Self { plain: false, ..inner };

@@ -73,7 +73,8 @@ impl Host {
         monitor: bool,
         report: &mut ServerReport,
     ) -> Result<(Status, Option<Change>), String> {
-        let invocation = Invocation::of(&launch.words);
+        let invocation =
+            Invocation::read(&launch.words, &|word| context.locate(word).is_some_and(|path| path.is_dir()));
         // A snap's programs, such as Ubuntu's `node`, are links to `snap`.
         let mut on_path = self.caller.search_path().map(|folder| folder.join(invocation.program()));
         let target = on_path.find_map(|path| path.canonicalize().ok());

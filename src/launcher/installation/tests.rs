@@ -5,7 +5,7 @@ fn find(scene: &Scene, command: &str) -> Installation {
     let command = shell_words::split(&scene.text(command)).unwrap();
     let roots = [scene.path("work")];
     let bounds = Bounds { caller: &scene.caller(), writable: &roots, tainted: &roots, landmarks: &roots };
-    Installation::of(&command, &Invocation::of(&command), &bounds)
+    Installation::of(&command, &Invocation::read(&command, &|_| false), &bounds)
 }
 
 fn granted(scene: &Scene, command: &str) -> Vec<String> {

@@ -1,7 +1,7 @@
 use super::*;
 
 fn read(line: &str) -> Invocation {
-    Invocation::of(&shell_words::split(line).unwrap())
+    Invocation::read(&shell_words::split(line).unwrap(), &|_| false)
 }
 
 #[test]

@@ -18,6 +18,7 @@ fn scratch() -> Scratch {
         put(&scratch, &format!("user/{name}"), "");
     }
     put(&scratch, "project/docs/a.txt", "");
+    put(&scratch, "user/next.js/a.txt", "");
     scratch
 }
 
@@ -48,6 +49,7 @@ fn paths_in_a_command_and_its_variables_become_the_narrowest_grants() {
         (PERSONAL, "s /", "--root /", "all of your home"),
         (PERSONAL, "s --base / --route /mcp /api/v1 /dev/null /usr/bin/env https://example.test/a", "", ""),
         (PERSONAL, "python3 ~/tool/server.py", "", ""),
+        (PERSONAL, "npx -y some-server ~/next.js", "--root ~/next.js", ""),
         (PERSONAL, "uv --directory ~/tool run server.py", "", ""),
         (
             PERSONAL,
