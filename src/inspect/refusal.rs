@@ -85,7 +85,7 @@ fn causes(reasons: &[Reason]) -> Vec<&Reason> {
 }
 
 /// What lets a call through where the sandbox would deny it even with the rule off.
-fn remedy(rule: &Rule) -> Option<&'static str> {
+pub fn remedy(rule: &Rule) -> Option<&'static str> {
     Some(match rule.id {
         "path.outside" | "path.escape" => {
             "making the path's folder a root, with `--root` or the server's `roots` or `read_only_roots`"

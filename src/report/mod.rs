@@ -88,7 +88,7 @@ impl fmt::Display for Health {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut parts: Vec<_> = self.alerts.iter().map(ToString::to_string).collect();
         if parts.is_empty() {
-            parts.push("none configured".into());
+            parts.push("no alerts are configured".into());
         }
         parts.extend_from_slice(&self.problems);
         formatter.write_str(&parts.join("; "))

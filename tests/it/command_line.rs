@@ -58,7 +58,9 @@ fn a_path_outside_the_roots_leads_to_the_flag_that_helps() {
     let scratch = Scratch::new("");
     let call = json!({ "name": "read_file", "arguments": { "path": scratch.outside.join("private.txt") } });
     fs::write(scratch.root.join("call.json"), call.to_string()).unwrap();
-    assert!(stdout_of(&scratch.output(&["check", "call.json"])).contains("make its folder a root: with `--root`"));
+    assert!(
+        stdout_of(&scratch.output(&["check", "call.json"])).contains("making the path's folder a root, with `--root`")
+    );
     scratch.stdout(&["check", "call.json", "--root", "../outside"]);
 }
 

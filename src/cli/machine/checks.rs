@@ -218,7 +218,7 @@ fn unverifiable(locations: &Locations, error: impl Display) -> Finding {
 fn reports(status: &Status) -> Finding {
     let health = &status.reports;
     if health.problems.is_empty() && health.alerts.iter().all(|queue| queue.problem.is_none()) {
-        return Finding::ok("alerts", health);
+        return Finding::ok("reports", health);
     }
-    Finding::problem("alerts", health, "correct that address in the config, or bring its endpoint up")
+    Finding::problem("reports", health, "correct that address in the config, or bring its endpoint up")
 }

@@ -9,7 +9,7 @@ use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, NOTABLE, inert};
 use crate::inspect::refusal;
 use crate::inspect::sensitive::Masked;
 use crate::inspect::verdict::{Reason, Verdict, distinct_rules};
-use crate::rules::{Action, Rule, call};
+use crate::rules::{Action, Rule};
 
 #[derive(Serialize)]
 pub struct Grounds {
@@ -48,9 +48,8 @@ impl Grounds {
         }
         let Some(setting) = &self.setting else { return Ok(()) };
         // Turning this rule off alone would only leave the refusal to the sandbox.
-        if self.rules.contains(&&call::PATH_OUTSIDE) {
-            let means = "`--root`, or with `roots` or `read_only_roots` in the config";
-            writeln!(out, "\nIf the server should reach that path, make its folder a root: with {means}.")?;
+        for remedy in self.rules.iter().filter_map(|rule| refusal::remedy(rule)) {
+            writeln!(out, "\nIf the server should reach it, allow that by {remedy}.")?;
         }
         let file = inert(&config_file.to_string_lossy());
         writeln!(out, "\nTo let it through unchanged, add this to {file} and run `mcpmoat reload`:\n")?;

@@ -44,7 +44,7 @@ impl Diagnose {
         } else {
             print(&diagnosis, &locations)?;
         }
-        Ok(ExitCode::from(u8::from(diagnosis.failure.is_some() || !diagnosis.needs.is_empty())))
+        Ok(ExitCode::from(u8::from(diagnosis.problem.is_some() || !diagnosis.needs.is_empty())))
     }
 }
 
@@ -53,8 +53,8 @@ fn print(diagnosis: &Diagnosis, locations: &Locations) -> io::Result<()> {
     for warning in &diagnosis.warnings {
         writeln!(out, "{NOTABLE}Warning:{NOTABLE:#} {}", inert(warning))?;
     }
-    match (&diagnosis.failure, diagnosis.tools.unwrap_or(0)) {
-        (Some(failure), _) => writeln!(out, "The server `{name}` {BAD}failed{BAD:#}: {}", inert(failure))?,
+    match (&diagnosis.problem, diagnosis.tools.unwrap_or(0)) {
+        (Some(problem), _) => writeln!(out, "The server `{name}` {BAD}failed{BAD:#}: {}", inert(problem))?,
         (None, 1) => writeln!(out, "The server `{name}` {GOOD}works{GOOD:#}, and lists 1 tool.")?,
         (None, tools) => writeln!(out, "The server `{name}` {GOOD}works{GOOD:#}, and lists {tools} tools.")?,
     }

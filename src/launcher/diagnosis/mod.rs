@@ -47,7 +47,7 @@ pub struct Diagnosis {
     pub preset: Option<String>,
     /// How many tools the server listed, if it got that far.
     pub tools: Option<usize>,
-    pub failure: Option<String>,
+    pub problem: Option<String>,
     pub needs: Vec<Need>,
     pub warnings: Vec<String>,
 }
@@ -125,7 +125,7 @@ pub fn diagnose(
         server: plan.launch.server,
         preset: plan.launch.preset,
         tools: outcome.tools,
-        failure,
+        problem: failure,
         needs,
         warnings,
     })
