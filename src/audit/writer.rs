@@ -93,7 +93,7 @@ impl Writer {
             user: origin.user,
             session: origin.session.as_ref().map(Masked::as_str),
             server: origin.server.as_ref().map(Masked::as_str),
-            event: str::from_utf8(&self.event).expect("JSON is UTF-8"),
+            event: simdutf8::basic::from_utf8(&self.event).expect("JSON is UTF-8"),
         };
         record.write_text(&mut self.text)?;
         let tag = self.key.sign(&self.head.tag, &self.text);

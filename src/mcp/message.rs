@@ -124,7 +124,7 @@ impl Message {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
         let parsed = match line.first() {
             None => return Ok(None),
-            Some(b'{') => match str::from_utf8(line) {
+            Some(b'{') => match simdutf8::basic::from_utf8(line) {
                 // Several times quicker than the lossy conversion, on text that needs none.
                 Ok(text) => json::parse(text, limits),
                 Err(_) => json::parse(&String::from_utf8_lossy(line), limits),
