@@ -87,17 +87,21 @@ pub fn within(path: &Path, folders: &[impl AsRef<Path>]) -> bool {
     folders.iter().any(|folder| path.starts_with(folder))
 }
 
+/// Most paths have no link, which one system call can show; a walk makes one for each component. A link is an error.
+pub fn is_canonical(path: &Path) -> Result<bool, Errno> {
+    openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+    Ok(path.is_absolute() && !path.iter().any(|name| name == ".."))
+}
+
 /// The canonical form of a path whose tail need not exist.
 pub fn settled(path: &Path) -> PathBuf {
     let existing = path.ancestors().find_map(|ancestor| {
         let rest = path.strip_prefix(ancestor).ok()?;
-        let real =
-            match openat2(CWD, ancestor, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
-                // Most paths have no link, which one call can show; `canonicalize` makes one for each component.
-                Ok(_) if ancestor.is_absolute() && !ancestor.iter().any(|name| name == "..") => ancestor.to_owned(),
-                Err(Errno::NOENT) => return None,
-                _ => ancestor.canonicalize().ok()?,
-            };
+        let real = match is_canonical(ancestor) {
+            Ok(true) => ancestor.to_owned(),
+            Err(Errno::NOENT) => return None,
+            _ => ancestor.canonicalize().ok()?,
+        };
         Some(real.join(rest).components().collect())
     });
     existing.unwrap_or_else(|| path.to_owned())

@@ -27,4 +27,5 @@ pub mod workspace;
 pub use definition::clean_definition;
 pub use inspector::{ANSWER, Inspector, Surroundings};
 pub use masking::Placeholders;
+pub use paths::is_credential_path;
 pub use tool::Tool;

@@ -119,11 +119,7 @@ impl<'a> PathGate<'a> {
         let root_of = |path: &Path| {
             roots.iter().filter(|root| path.starts_with(&root.path)).max_by_key(|root| root.path.as_os_str().len())
         };
-        // A home need not lie in `/home`.
-        let holds_credentials = |path: &Path| {
-            is_credential_location(&path.to_string_lossy())
-                || path.strip_prefix(home).is_ok_and(|rest| is_credential_location(&format!("~/{}", rest.display())))
-        };
+        let holds_credentials = |path: &Path| is_credential_path(path, home);
         let reached = match answer {
             Resolution::Local(reached) => reached,
             _ if holds_credentials(&folded(written)) => return Some(&call::PATH_CREDENTIALS),
@@ -159,6 +155,12 @@ impl<'a> PathGate<'a> {
             roots.map(|root| format!("{}{}", root.path.display(), if root.read_only { " (read-only)" } else { "" }));
         format!("roots: {}", shown.collect::<Vec<_>>().join(", "))
     }
+}
+
+/// A home need not lie in `/home`.
+pub fn is_credential_path(path: &Path, home: &Path) -> bool {
+    is_credential_location(&path.to_string_lossy())
+        || path.strip_prefix(home).is_ok_and(|rest| is_credential_location(&format!("~/{}", rest.display())))
 }
 
 /// The paths that servers take a value for. Empty if one of them is not text.

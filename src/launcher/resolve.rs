@@ -7,18 +7,15 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
-
 use crate::inspect::workspace::Resolution;
-use crate::trail::MAX_LINKS;
+use crate::trail::{MAX_LINKS, is_canonical};
 
 /// Where an absolute path leads. A part that is missing counts as a folder that the server will create.
 pub fn resolve(path: &Path) -> Resolution {
     let mut pending: Vec<OsString> = names(path).rev().collect();
-    let climbs = pending.iter().any(|name| name == "..");
-    let mut may_be_a_route = !climbs;
+    let mut may_be_a_route = !pending.iter().any(|name| name == "..");
     let (mut reached, mut links) = (PathBuf::from("/"), 0);
-    if !climbs && exists_without_links(path) {
+    if is_canonical(path) == Ok(true) {
         reached.extend(pending.drain(..).rev());
     }
     while let Some(name) = pending.pop() {
@@ -48,11 +45,6 @@ pub fn resolve(path: &Path) -> Resolution {
     }
     // The answer travels as JSON.
     reached.to_str().map_or(Resolution::Unresolvable, |text| Resolution::Local(text.into()))
-}
-
-/// True of most paths, and one system call where the walk takes one for each part.
-fn exists_without_links(path: &Path) -> bool {
-    openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS).is_ok()
 }
 
 fn names(path: &Path) -> impl DoubleEndedIterator<Item = OsString> {

@@ -7,7 +7,7 @@ use std::path::{Component, Path};
 
 use super::variables::{self, Context};
 use crate::clients::Launch;
-use crate::inspect::code::is_credential_location;
+use crate::inspect::is_credential_path;
 use crate::launcher::{Invocation, SYSTEM_FOLDERS};
 use crate::trail::within;
 
@@ -162,9 +162,10 @@ impl Needs {
     }
 
     fn folder(&mut self, text: &str, path: &Path, mention: &Mention<'_>, context: &Context<'_>) {
-        let holds_home = path.canonicalize().is_ok_and(|path| context.caller.home.starts_with(path));
+        let (real, home) = (path.canonicalize(), &context.caller.home);
+        let holds_home = real.as_ref().is_ok_and(|real| home.starts_with(real));
         let flag = mention.folder_flag();
-        let credentials = holds_credentials(path, context);
+        let credentials = is_credential_path(real.as_deref().unwrap_or(path), home);
         if flag != "--root" && is_broad(path, context) {
             let content = if credentials { "credentials" } else { "much else" };
             self.notes
@@ -296,11 +297,5 @@ fn is_broad(folder: &Path, context: &Context<'_>) -> bool {
     let (folder, home) = (folder.canonicalize().unwrap_or(folder.to_owned()), &context.caller.home);
     let depth = folder.components().filter(|part| matches!(part, Component::Normal(_))).count();
     let is_shared = SHARED.iter().any(|shared| home.join(shared) == folder);
-    depth < 2 || home.starts_with(&folder) || is_shared || holds_credentials(&folder, context)
-}
-
-fn holds_credentials(folder: &Path, context: &Context<'_>) -> bool {
-    let folder = folder.canonicalize().unwrap_or(folder.to_owned());
-    let from_home = folder.strip_prefix(&context.caller.home).map(|rest| Path::new("~").join(rest));
-    is_credential_location(&from_home.as_ref().unwrap_or(&folder).to_string_lossy())
+    depth < 2 || home.starts_with(&folder) || is_shared || is_credential_path(&folder, home)
 }
