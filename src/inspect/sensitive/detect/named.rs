@@ -56,8 +56,8 @@ pub(super) fn value_after(search: &mut Search, at: usize) -> Option<usize> {
         || search.byte_before(name.start) == b'[' && placeholder_at(&search.text[name.start - 1..]).is_some();
     // An ARN has a secret's name after the account and `:secret:`.
     let is_in_arn = || {
-        let start = search.run_start(name.start, 64, |byte| is_url_safe(byte) || byte == b':');
-        &search.text[name.clone()] == "secret" && search.text[start..name.start].contains(":secretsmanager:")
+        let start = || search.run_start(name.start, 64, |byte| is_url_safe(byte) || byte == b':');
+        &search.text[name.clone()] == "secret" && search.text[start()..name.start].contains(":secretsmanager:")
     };
     if !linked || is_placeholder() || is_in_arn() {
         return Some(name.end);
